@@ -1,5 +1,5 @@
 # The operator. Build from the repository's root:
-#   docker build -f operator/Dockerfile -t localhost/rlsweep-operator:0.1.0 .
+#   docker build -f operator/Dockerfile -t localhost/rlsweep-operator:0.2.0 .
 ARG BASE=python:3.11-slim
 
 FROM ${BASE} AS requirements

@@ -2,7 +2,7 @@
 # A throwaway cluster for the end-to-end tests: kind where a Docker engine answers, otherwise the
 # one-node cluster of node.sh. It has a kubeconfig of its own, and never reads or writes yours.
 #
-#   cluster.sh up            start it, with both images, the chart, two stand-in GPUs and a claim `sweeps`
+#   cluster.sh up            start it, with the images, the chart, two stand-in GPUs and a claim `sweeps`
 #   cluster.sh run CMD...    run CMD against it
 #   cluster.sh down          remove it
 #   cluster.sh build         only build the images
@@ -16,9 +16,11 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 home=${XDG_CACHE_HOME:-$HOME/.cache}/rlsweep-cluster
 node=$root/tests/node.sh
 kind_name=rlsweep-test
-version=$(sed -n 's/^appVersion: //p' "$root/charts/rlsweep/Chart.yaml")
-# The last holds nothing of ours.
-images=("localhost/rlsweep-operator:$version" "localhost/rlsweep-trainer:$version" localhost/plain-python:3)
+version_in() { sed -n 's/^appVersion: //p' "$1/charts/rlsweep/Chart.yaml"; }
+# The source of each earlier release, for the tests that upgrade from it or run its trainer image.
+export RLSWEEP_TEST_RELEASES=$home/releases
+# It holds nothing of ours.
+plain_image=localhost/plain-python:3
 
 if timeout 10 docker info >/dev/null 2>&1; then provider=kind; else provider=node; fi
 export RLSWEEP_TEST_PROVIDER=$provider RLSWEEP_TEST_VOLUMES=$home/volumes
@@ -43,11 +45,8 @@ END
     -p '{"status": {"capacity": {"nvidia.com/gpu": "2"}}}'
 }
 
-kind_build() {
-  docker build -f "$root/operator/Dockerfile" -t "${images[0]}" "$root"
-  docker build -f "$root/trainer-image/Dockerfile" --build-arg TORCH=cpu -t "${images[1]}" "$root"
-  docker build -t "${images[2]}" - <<<"FROM python:3.11-slim"
-}
+kind_prepare() { docker build -t $plain_image - <<<"FROM python:3.11-slim"; }
+kind_build() { docker build "$@"; }
 
 kind_restart_api() {
   kind_inside sh -c 'crictl stop --timeout 0 "$(crictl ps -q --name kube-apiserver)"'
@@ -64,16 +63,18 @@ node_down() { "$node" down; }
 node_load() { "$node" load "$1"; }
 node_restart_api() { "$node" restart-api; }
 
-node_build() {
+node_prepare() {
   "$node" usable || "$node" install
   "$node" base >/dev/null
+  buildah tag localhost/python-base $plain_image
+}
+
+node_build() {
   local variable options=(--quiet --layers --isolation chroot --build-arg BASE=localhost/python-base)
   for variable in PIP_FIND_LINKS PIP_CERT; do
     [[ -e ${!variable:-} ]] && options+=(--build-arg "$variable=${!variable}" -v "${!variable}:${!variable}:ro")
   done
-  buildah bud "${options[@]}" -f "$root/operator/Dockerfile" -t "${images[0]}" "$root" >/dev/null
-  buildah bud "${options[@]}" -f "$root/trainer-image/Dockerfile" --build-arg TORCH=cpu -t "${images[1]}" "$root" >/dev/null
-  buildah tag localhost/python-base "${images[2]}"
+  buildah bud "${options[@]}" "$@" >/dev/null
 }
 
 usable() { ${provider}_usable; }
@@ -82,13 +83,29 @@ build() (
   exec 9>"$home/build.lock"
   ! type flock >/dev/null 2>&1 || flock 9
   echo "building the images"
-  ${provider}_build
+  ${provider}_prepare
+  for archive in "$root"/tests/fixtures/*/source.tar.xz; do
+    tree=$RLSWEEP_TEST_RELEASES/$(basename "$(dirname "$archive")")
+    mkdir -p "$tree" && tar -xJf "$archive" -C "$tree"
+  done
+  for tree in "$root" "$RLSWEEP_TEST_RELEASES"/*; do
+    tag=$(version_in "$tree")
+    ${provider}_build -f "$tree/operator/Dockerfile" -t "localhost/rlsweep-operator:$tag" "$tree"
+    ${provider}_build -f "$tree/trainer-image/Dockerfile" --build-arg TORCH=cpu -t "localhost/rlsweep-trainer:$tag" "$tree"
+  done
 )
 # RLSWEEP_TEST_HOST is the address at which pods reach a server that CMD starts.
 run() { RLSWEEP_TEST_HOST=$(${provider}_host) ${provider}_run "$@"; }
 on-node() { ${provider}_inside "$@"; }
 restart-api() { ${provider}_restart_api; }
-load() { for image in "${images[@]}"; do ${provider}_load "$image"; done; }
+
+load() {
+  local tree part
+  ${provider}_load $plain_image
+  for tree in "$root" "$RLSWEEP_TEST_RELEASES"/*; do
+    for part in operator trainer; do ${provider}_load "localhost/rlsweep-$part:$(version_in "$tree")"; done
+  done
+}
 
 down() {
   # Trials write as other users, so only the node can remove their files.

@@ -5,6 +5,8 @@ import textwrap
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+# What each release stored and exposed; see the README in that folder.
+RELEASES = sorted(ROOT.glob("tests/fixtures/*/"))
 SCORE = {"metric": "score", "mode": "Max"}
 
 _PRELUDE = """\

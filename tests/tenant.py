@@ -26,12 +26,12 @@ def run(*command, input=None, check=True):
     return done
 
 
-def helm_upgrade(*flags):
+def helm_upgrade(*flags, source=ROOT):
     run(
         "helm",
         "upgrade",
         "rlsweep",
-        ROOT / "charts/rlsweep",
+        source / "charts/rlsweep",
         "-n",
         SYSTEM,
         "--reset-values",

@@ -1,5 +1,5 @@
 # The trainer: RLlib and torch. Build from the repository's root:
-#   docker build -f trainer-image/Dockerfile -t localhost/rlsweep-trainer:0.1.0 .
+#   docker build -f trainer-image/Dockerfile -t localhost/rlsweep-trainer:0.2.0 .
 # That gives the CUDA image, whose torch brings its own CUDA libraries. For the far smaller CPU
 # image, add --build-arg TORCH=cpu.
 ARG BASE=python:3.11-slim
