@@ -1,5 +1,5 @@
 # PPO with a gated transformer learns to repeat the bit that it saw two steps ago.
-# A perfect return is 100; without memory it stays near 0. See docs/attention.md.
+# A perfect return is 100. A policy without memory stays near 0. See docs/attention.md.
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata: {name: attention}
@@ -13,7 +13,7 @@ spec:
     entropy_coeff: 0.001
     num_epochs: 5
     vf_loss_coeff: 1.0e-5
-    # These five are for speed. Each answer is paid at once, so a low lambda loses nothing.
+    # The next five settings are for speed. Each answer is rewarded at once, so a low lambda loses nothing.
     num_env_runners: 0
     lr: 0.001
     lambda_: 0.5

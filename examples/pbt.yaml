@@ -1,5 +1,5 @@
-# A population of four on two slots. Every five steps, the weakest gives way to a clone of the strongest.
-# status.best.schedule then lists the parameters that trained the winner.
+# Trains a population of four trials, two at a time. Every five steps, the weakest trial is replaced by a
+# clone of the strongest. status.best.schedule lists the configurations that trained the best policy.
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata:

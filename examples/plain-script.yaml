@@ -1,4 +1,4 @@
-# An unchanged script. On a cluster, first:
+# Sweeps a script that was not written for rlsweep. On a cluster, first:
 #   kubectl create configmap plain-script --from-file examples/plain_script.py
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep

@@ -1,4 +1,4 @@
-"""A script that knows nothing of rlsweep: it reads params.json from --model_dir and prints its loss."""
+"""A script that was not written for rlsweep. It reads params.json from --model_dir and prints its loss."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-# An RLlib config as it was written in 2020. Its old keys and metric names are translated, with a notice.
+# An RLlib config as it was written in 2020. Its old keys and metric names are translated, with a warning.
 #
 #   rlsweep run examples/rllib-legacy.yaml
 apiVersion: rlsweep.dev/v1alpha1

@@ -1,4 +1,4 @@
-"""A game for two: the sender sees a secret and shows a symbol, from which the receiver must name it."""
+"""A two-agent game. The sender sees a secret and shows a symbol, and the receiver guesses the secret."""
 
 from gymnasium.spaces import Discrete
 from ray.rllib.env.multi_agent_env import MultiAgentEnv

@@ -1,5 +1,5 @@
-# Sobol covers the ranges evenly. The median rule compares trials at equal numbers of env steps,
-# which is fair to each batch size.
+# The Sobol sampler covers the ranges evenly. The median pruner compares trials after equal numbers of env
+# steps, so that the comparison is fair between different batch sizes.
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata:

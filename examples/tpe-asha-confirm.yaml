@@ -1,5 +1,6 @@
-# TPE chooses, ASHA stops the laggards, and the best three are trained again on fresh seeds.
-# status.best then has the mean of those seeds alone, its 95% interval, and the rivals it is tied with.
+# The TPE sampler chooses configurations, the ASHA pruner stops weak trials early, and the best three
+# configurations are trained again on fresh seeds. status.best then has the mean over those fresh seeds, its
+# 95% interval, and the configurations that are not significantly worse.
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata:

@@ -1,4 +1,4 @@
-# Two Sweeps of one Ray Tune Trainable class.
+# Two Sweeps that train the same Ray Tune Trainable class.
 #
 #   rlsweep run examples/tune-class.yaml
 #
@@ -20,7 +20,8 @@ spec:
   checkpoints: {every: 0, atEnd: true}
   parallelism: 2
 ---
-# No parameters: one trial, which ends itself with `done`, calls a logger of ours and exports its model.
+# This Sweep has no parameters, so it runs one trial. The trial finishes by reporting `done`. It also calls a
+# custom logger and exports its model.
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata:

@@ -1,4 +1,4 @@
-# A Ray Tune function, unchanged. It checkpoints, and goes on from its checkpoint after an interruption.
+# Sweeps an unmodified Ray Tune function, which saves checkpoints and resumes from them if it is interrupted.
 #
 #   rlsweep run examples/tune-function.yaml
 #

@@ -1,34 +1,37 @@
 image:
   repository: localhost/rlsweep-operator
-  # Default: the chart's appVersion.
+  # If empty, the chart's appVersion is used.
   tag: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
 trainer:
-  # The image of a Sweep that names none.
+  # The image for Sweeps that do not set trainer.image.
   image:
     repository: localhost/rlsweep-trainer
     tag: ""
-  # Laid over every trial's pod, beneath the Sweep's own podTemplate.
+  # Merged into every trial's pod. A Sweep's own podTemplate is merged afterwards, and takes precedence.
   podTemplate: {}
 
-# For a Sweep that names none: {claimName: NAME}, a claim in each Sweep's namespace, or {uri: s3://...}.
+# The storage for Sweeps that do not set their own: either {claimName: NAME} or {uri: s3://...}.
+# A claim must exist in each Sweep's namespace.
 storage: {}
 
-# The Jobs of each sweep's latest trials are kept, for their logs.
+# How many of each sweep's latest finished trials keep their Job, so that you can still read their logs.
 keepFinishedJobs: 200
 
-# Empty: every namespace, with a ClusterRole. Otherwise these only, with a Role in each.
+# If empty, the operator watches every namespace, and gets a ClusterRole.
+# Otherwise it watches only these namespaces, and gets a Role in each.
 watchNamespaces: []
-# Whoever may create a Sweep in the operator's namespace can take over the operator's rights.
+# Whether to run Sweeps in the operator's own namespace. Anyone who may create a Sweep there could then take
+# over the operator's permissions.
 allowOwnNamespace: false
 
 crds:
-  # Turn off for all but one release on a cluster.
+  # If a cluster has several releases of this chart, turn this off in all but one.
   install: true
 rbac:
-  # Add Sweeps and Trials to the built-in roles view, edit and admin.
+  # Whether to add Sweeps and Trials to the built-in roles view, edit and admin.
   userRoles: true
 
 metrics:
@@ -37,9 +40,10 @@ metrics:
     labels: {}
 
 logLevel: INFO
-# One leads; any others stand by.
+# One replica is the leader, and any others are on standby.
 replicas: 1
-# Enough for 25,000 trials in running sweeps. The request for CPU is for two trials that end each second.
+# The memory is enough for 25,000 trials in running sweeps. The CPU request is enough for two trials to
+# finish each second.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 512Mi}
