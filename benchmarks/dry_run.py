@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rlsweep.api.loading import parse_sweep
-from rlsweep.api.reports import Report
 from rlsweep.api.sweep import Best
 from rlsweep.api.trial import Trial
+from rlsweep.metrics.reader import Change
+from rlsweep.metrics.reports import Report
 from rlsweep.planning import attempts
+from rlsweep.planning.attempts import output_reader
 from rlsweep.planning.history import History
-from rlsweep.planning.output import Change, OutputReader
 from rlsweep.planning.plan import settle
 
 _NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -21,7 +22,7 @@ def dry_run(curve_of: Callable[[Trial], Sequence[float | None]], **spec: Any) ->
     spec = {"trainer": {"command": ["true"]}, "objective": {"metric": "score", "mode": "Max"}} | spec
     document = {"apiVersion": "rlsweep.dev/v1alpha1", "kind": "Sweep", "metadata": {"name": "dry"}}
     sweep = parse_sweep(document | {"spec": spec})
-    history, reader = History(sweep.spec.scoring), OutputReader(sweep.spec)
+    history, reader = History(sweep.spec.scoring), output_reader(sweep.spec)
     curves: dict[str, Sequence[float | None]] = {}
     settle(sweep, history, _NOW)
     while history.active:

@@ -1,4 +1,4 @@
-"""Records the PPO learning curves that the pruning and confirmation benchmarks replay.
+"""TrialStore the PPO learning curves that the pruning and confirmation benchmarks replay.
 
 Every set of parameters is trained on every seed, all in one process, as starting RLlib takes longer than
 such a training. Running again goes on where the file ends.
@@ -14,7 +14,7 @@ from typing import Any
 
 from rlsweep.api.search import Parameter
 from rlsweep.api.trainer import RLlib
-from rlsweep.planning.space import Point, Space
+from rlsweep.planning.samplers.space import Configuration, Space
 
 CURVES = Path(__file__).parent / "data" / "ppo-cartpole.jsonl"
 SETS = 30
@@ -36,7 +36,7 @@ PARAMETERS: list[dict[str, Any]] = [
 ]
 
 
-def parameter_sets() -> list[Point]:
+def parameter_sets() -> list[Configuration]:
     space, rng = Space([Parameter.model_validate(each) for each in PARAMETERS]), random.Random(0)
     return [{name: float(f"{value:.3g}") for name, value in space.sample(rng).items()} for _ in range(SETS)]
 
@@ -45,7 +45,7 @@ def recorded() -> list[dict[str, Any]]:
     return [json.loads(line) for line in CURVES.read_text().splitlines()] if CURVES.exists() else []
 
 
-def train(parameters: Point, seed: int) -> list[float | None]:
+def train(parameters: Configuration, seed: int) -> list[float | None]:
     """The mean return after each iteration; None where no episode ended."""
     from rlsweep_trainer import hardware, ray_internals
     from rlsweep_trainer.rllib import config, fitting, state

@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 from rlsweep.api.base import Cause
 from rlsweep.api.loading import parse_sweep
-from rlsweep.api.reports import Report
 from rlsweep.api.trial import Trial
+from rlsweep.metrics.reports import Report
 from rlsweep.planning import attempts
+from rlsweep.planning.attempts import output_reader
 from rlsweep.planning.history import History
-from rlsweep.planning.output import OutputReader
 from rlsweep.planning.plan import settle
 from sweeps import manifest
 
@@ -58,7 +58,7 @@ class Playground:
     def start(self, index):
         if self[index].status.attempt.start_time is None:
             attempts.started(self[index].status, self.now)
-            self._readers[index] = OutputReader(self.sweep.spec)
+            self._readers[index] = output_reader(self.sweep.spec)
 
     def print(self, index, *lines):
         self.start(index)

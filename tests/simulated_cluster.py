@@ -11,10 +11,11 @@ import re
 import selectors
 from datetime import UTC, datetime, timedelta
 
-from rlsweep.cluster.context import Context
 from rlsweep.cluster.controller import Controller
-from rlsweep.cluster.kube import JOBS, PODS, SWEEPS, ApiError, Kube
-from rlsweep.cluster.lease import Lease
+from rlsweep.cluster.kube.client import Kube
+from rlsweep.cluster.kube.lease import Lease
+from rlsweep.cluster.kube.resources import JOBS, PODS, SWEEPS, ApiError
+from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.settings import Settings
 
 WATCHED = {kind.plural: kind for kind in (SWEEPS, JOBS, PODS)}
@@ -247,7 +248,7 @@ class Operator:
 
     def __init__(self, kube, identity):
         self.kube, self.context = kube, Context(kube, SETTINGS, now)
-        self.controller, self.lease = Controller(self.context), Lease(self.context, identity)
+        self.controller, self.lease = Controller(self.context), Lease(kube, SETTINGS, identity, now)
         kube.may_write = self.lease.held
         self._tasks = [asyncio.create_task(self._lead())]
 

@@ -23,7 +23,8 @@ from kubernetes.aio import client, config
 from node import Node
 
 from rlsweep.api.base import API_VERSION
-from rlsweep.cluster.kube import SWEEPS, TRIALS, Kube
+from rlsweep.cluster.kube.client import Kube
+from rlsweep.cluster.kube.resources import SWEEPS, TRIALS
 
 PORT = 18080
 WINDOW_SECONDS = 60

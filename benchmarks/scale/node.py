@@ -14,7 +14,8 @@ import aiohttp
 from aiohttp import web
 from control_plane import ControlPlane
 
-from rlsweep.cluster.kube import JOBS, PODS, Kind, Kube, Object
+from rlsweep.cluster.kube.client import Kube
+from rlsweep.cluster.kube.resources import JOBS, PODS, Kind, Object
 
 PORT = 10250
 METRICS = 40

@@ -12,30 +12,30 @@ if TYPE_CHECKING:
     from rlsweep.api.sweep import Best as Best
     from rlsweep.api.sweep import Sweep as Sweep
     from rlsweep.api.trial import Trial as Trial
-    from rlsweep.client.defining import define as define
-    from rlsweep.client.defining import load as load
+    from rlsweep.client.backends.base import Snapshot as Snapshot
+    from rlsweep.client.definition import define as define
+    from rlsweep.client.definition import load as load
     from rlsweep.client.evaluation import Evaluation as Evaluation
     from rlsweep.client.handle import SweepHandle as SweepHandle
-    from rlsweep.client.source import Snapshot as Snapshot
-    from rlsweep.client.starting import attach as attach
-    from rlsweep.client.starting import run as run
-    from rlsweep.client.starting import submit as submit
-    from rlsweep.client.starting import sweeps as sweeps
+    from rlsweep.client.sdk import attach as attach
+    from rlsweep.client.sdk import run as run
+    from rlsweep.client.sdk import submit as submit
+    from rlsweep.client.sdk import sweeps as sweeps
 
 _HOMES = {
     "BadInput": "api.loading",
     "Best": "api.sweep",
     "Sweep": "api.sweep",
     "Trial": "api.trial",
-    "define": "client.defining",
-    "load": "client.defining",
+    "define": "client.definition",
+    "load": "client.definition",
     "Evaluation": "client.evaluation",
-    "Snapshot": "client.source",
+    "Snapshot": "client.backends.base",
     "SweepHandle": "client.handle",
-    "attach": "client.starting",
-    "run": "client.starting",
-    "submit": "client.starting",
-    "sweeps": "client.starting",
+    "attach": "client.sdk",
+    "run": "client.sdk",
+    "submit": "client.sdk",
+    "sweeps": "client.sdk",
 }
 
 

@@ -7,7 +7,7 @@ from bad_sweeps import BAD_SPECS
 from rlsweep.api.crds import generated_files
 from rlsweep.api.kubectl_yaml import plain_scalar
 from rlsweep.api.loading import BadInput
-from rlsweep.client.defining import load_file
+from rlsweep.client.definition import load_file
 from rlsweep.client.preview import preview
 from sweeps import ROOT, grid, manifest
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlsweep.api.reports import BadReport, Report, key_value_pattern, parse_report, parse_summary
+from rlsweep.metrics.reports import BadReport, Report, key_value_pattern, parse_report, parse_summary
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),

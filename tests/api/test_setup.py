@@ -1,6 +1,6 @@
 import json
 
-from rlsweep.launch.prepare import read_setup
+from rlsweep.runtime.prepare import read_setup
 
 
 def test_a_trainer_takes_its_orders_from_a_later_operator(monkeypatch):

@@ -9,8 +9,8 @@ from command_line import RLSWEEP
 from in_process import cli, cli_json, refusal
 from rlsweep.api import schema
 from rlsweep.api.loading import is_sweep, load_documents
-from rlsweep.client.defining import define, load
-from rlsweep.client.doubts import code_left_behind
+from rlsweep.client.definition import define, load
+from rlsweep.client.lint import code_left_behind
 from sweeps import ROOT, SCORE, grid, manifest
 
 
@@ -153,5 +153,5 @@ def test_completion_knows_commands_and_local_sweeps(file, tmp_path):
     env = {"_RLSWEEP_COMPLETE": "bash_complete", "COMP_WORDS": "rlsweep su", "COMP_CWORD": "1"}
     words = subprocess.getoutput(" ".join([*(f"{k}='{v}'" for k, v in env.items()), RLSWEEP]))
     assert words.split() == ["plain,submit", "plain,suspend"]
-    plugin = [sys.executable, "-c", "from rlsweep.cli.completion import for_kubectl; for_kubectl()"]
+    plugin = [sys.executable, "-c", "from rlsweep.cli.main import complete_for_kubectl as run; run()"]
     assert subprocess.check_output([*plugin, "best", "--dir", tmp_path, "t"], text=True) == "test\n:4\n"

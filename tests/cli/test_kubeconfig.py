@@ -10,8 +10,8 @@ import pytest
 
 import rlsweep
 from in_process import cli, refusal
-from rlsweep.client.kube import Kube
-from rlsweep.client.pod_logs import read_log
+from rlsweep.client.backends.pod_logs import read_log
+from rlsweep.client.kube_api import KubeApi
 from sweeps import manifest
 
 
@@ -107,7 +107,7 @@ def test_a_followed_log_goes_on_through_a_cut_and_an_outage(cluster, tmp_path):
         return 200, b"".join(b"2026-01-01T00:00:00.%09dZ line %d\n" % (n, n) for n in numbers)
 
     cluster.script = [pod("running"), log(2, 1), (503, {}), pod("terminated"), log(2, 1, 3)]
-    lines = read_log(Kube(kubeconfig=tmp_path / "whole"), "pod", follow=True)
+    lines = read_log(KubeApi(kubeconfig=tmp_path / "whole"), "pod", follow=True)
     assert b"".join(lines) == b"line 2\nline 1\nline 3\n"
 
 

@@ -15,7 +15,7 @@ from in_process import cli, cli_json, refusal
 from playground import Playground
 from rlsweep.api.base import Cause
 from rlsweep.cli.board import board
-from rlsweep.client.forecast import seconds_left
+from rlsweep.client.eta import seconds_left
 from rlsweep.planning import attempts
 from sweeps import SCORE, STEPPER, grid, manifest, python
 

@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 import rlsweep
 from in_process import cli
 from rlsweep.api.trial import Trial
-from rlsweep.local.folder import RunFolder
+from rlsweep.local.run_folder import RunFolder
+from rlsweep.planning.best import best_results
 from rlsweep.planning.history import History
-from rlsweep.planning.standings import standings
 from sweeps import SCORE, grid
 
 NASTY = '</script><img src=x onerror="alert(1)"><a href="x">%{x}$title'
@@ -58,7 +58,7 @@ def show(browser, tmp_path):
 
     def shown(trials, webgl=False, **spec):
         sweep = rlsweep.define("test", trainer={"command": ["true"]}, **spec)
-        sweep.status.best, _ = standings(sweep.spec, History(sweep.spec.scoring, trials), [])
+        sweep.status.best, _ = best_results(sweep.spec, History(sweep.spec.scoring, trials), [])
         folder = RunFolder(tmp_path, "test")
         with folder.locked():
             folder.write_sweep(sweep)

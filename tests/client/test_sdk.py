@@ -10,9 +10,9 @@ import pytest
 
 import rlsweep
 from in_process import cli
-from rlsweep.client.archive import unpack
-from rlsweep.client.code import pack
-from rlsweep.client.defining import manifest_of
+from rlsweep.client.artifacts.archive import unpack
+from rlsweep.client.artifacts.upload import pack
+from rlsweep.client.definition import manifest_of
 from sweeps import SCORE, grid, python
 
 TRUE = {"command": ["true"]}

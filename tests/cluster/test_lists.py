@@ -1,11 +1,11 @@
 import asyncio
 
-from rlsweep.cluster.jobs import SWEEP_UID_LABEL
-from rlsweep.cluster.kube import JOBS
-from rlsweep.cluster.lists import Lists
+from rlsweep.cluster.kube.client import Kube
+from rlsweep.cluster.kube.lists import Lists
+from rlsweep.cluster.kube.resources import JOBS, SWEEP_UID_LABEL
 
 
-class Scripted:
+class Scripted(Kube):
     def __init__(self):
         self.selectors = []
 

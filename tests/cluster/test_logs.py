@@ -5,8 +5,9 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlsweep.cluster.kube import ApiError
-from rlsweep.cluster.logs import Cursor, LogFollower
+from rlsweep.cluster.kube.log_follower import LogFollower
+from rlsweep.cluster.kube.log_stream import Cursor
+from rlsweep.cluster.kube.resources import ApiError
 from simulated_cluster import VirtualLoop
 
 

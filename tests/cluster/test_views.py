@@ -2,9 +2,9 @@
 
 import pytest
 
-from rlsweep.cluster.children import Children
-from rlsweep.cluster.jobs import TRIAL_UID_LABEL
-from rlsweep.cluster.views import pod_view
+from rlsweep.cluster.kube.cache import ObjectCache
+from rlsweep.cluster.kube.resources import TRIAL_UID_LABEL
+from rlsweep.cluster.workloads.views import pod_view
 
 TIME = "2030-01-01T00:00:00Z"
 
@@ -41,7 +41,7 @@ def test_outgrowing_its_own_limit_is():
 
 
 def test_deleting_a_pod_that_had_ended_interrupts_nothing():
-    pods = Children(pod_view)
+    pods = ObjectCache(pod_view)
     pods.see(pod(1, {"exitCode": 0}))
     pods.see(pod(2, {"exitCode": 0}, {"deletionTimestamp": TIME}), deleted=True)
     pods.see(pod(1, {"exitCode": 0}))
@@ -50,6 +50,6 @@ def test_deleting_a_pod_that_had_ended_interrupts_nothing():
 
 def test_a_stopped_pod_has_not_ended_until_its_exit_is_told():
     running = [{"name": "trainer", "state": {"running": {"startedAt": TIME}}}]
-    pods = Children(pod_view)
+    pods = ObjectCache(pod_view)
     assert pods.see(pod(1, reason="DeadlineExceeded", containerStatuses=running)).termination is None
     assert pods.see(pod(2, {"exitCode": 143}, reason="DeadlineExceeded")).termination.code == 143

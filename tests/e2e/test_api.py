@@ -4,7 +4,7 @@ import pytest
 
 from bad_sweeps import BAD_SPECS
 from rlsweep.api.loading import parse_sweep
-from rlsweep.client.defining import load
+from rlsweep.client.definition import load
 from sweeps import ROOT, SCORE, grid, manifest
 from tenant import SYSTEM, Tenant, run
 

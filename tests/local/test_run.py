@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from command_line import RLSWEEP, until
-from rlsweep.planning.output import LineSplitter
+from rlsweep.metrics.lines import LineSplitter
 from sweeps import ROOT, SCORE, STEPPER, grid, manifest, python
 
 AVERAGE = SCORE | {"scope": "Average"}

@@ -1,6 +1,6 @@
 from playground import Playground
 from rlsweep.api.base import Cause
-from rlsweep.api.reports import Summary
+from rlsweep.metrics.reports import Summary
 from rlsweep.planning import attempts
 from rlsweep.planning.plan import plan
 from sweeps import SCORE, grid

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import Playground
-from rlsweep.api.reports import Summary
 from rlsweep.api.search import Parameter
-from rlsweep.launch.contract import Site, launch_for
-from rlsweep.planning.perturbation import perturb
-from rlsweep.planning.space import Space
+from rlsweep.metrics.reports import Summary
+from rlsweep.planning.pbt import perturb
+from rlsweep.planning.samplers.space import Space
+from rlsweep.runtime.contract import Site, launch_for
 from sweeps import SCORE
 
 LR = [{"name": "lr", "float": {"min": 0.001, "max": 1, "log": True}}]

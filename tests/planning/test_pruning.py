@@ -5,8 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from playground import CrashingPlayground, Playground
-from rlsweep.api.reports import Report, Summary
-from rlsweep.planning.output import Change, OutputReader
+from rlsweep.metrics.reader import Change
+from rlsweep.metrics.reports import Report, Summary
+from rlsweep.planning.attempts import output_reader
 from rlsweep.planning.plan import plan
 from sweeps import SCORE, grid
 
@@ -21,7 +22,7 @@ def pruning(trials, rule=ASHA, **more):
 def unplanned(game, index, *reports):
     """Read reports, and give the planner no turn."""
     game.start(index)
-    reader = OutputReader(game.sweep.spec)
+    reader = output_reader(game.sweep.spec)
     lines = [each if isinstance(each, str) else each.to_line() for each in reports]
     return [reader.read(game.sweep.spec, game[index], line.encode()) for line in lines]
 

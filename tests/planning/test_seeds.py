@@ -7,7 +7,7 @@ from scipy import stats
 
 from playground import Playground
 from rlsweep.api.loading import InvalidSweep
-from rlsweep.planning import inference
+from rlsweep.planning.seeds import statistics as inference
 from sweeps import SCORE, grid
 
 WIDE = [{"name": "x", "float": {"min": 0, "max": 1}}]

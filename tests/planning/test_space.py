@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import Playground
-from rlsweep.planning.search import oversized_grid
-from rlsweep.planning.space import Space
+from rlsweep.planning.next_trials import oversized_grid
+from rlsweep.planning.samplers.space import Space
 from sweeps import grid
 
 RANDOM = {"algorithm": "Random"}

@@ -8,10 +8,10 @@ import optuna
 import pytest
 
 from playground import Playground
-from rlsweep.planning import tpe
-from rlsweep.planning.advice import library_seed
-from rlsweep.planning.advisor import Advisor
+from rlsweep.background import BackgroundSampler
 from rlsweep.planning.plan import settle
+from rlsweep.planning.samplers.base import library_seed
+from rlsweep.planning.samplers.tpe import TpeSampler
 from sweeps import SCORE, grid
 
 SQUARE = [{"name": name, "float": {"min": 0, "max": 1}} for name in "xy"]
@@ -124,10 +124,10 @@ def test_tpe_goes_on_in_an_edited_space():
 
 def test_a_slow_suggestion_delays_no_verdict(monkeypatch):
     game = searching("TPE", SQUARE, 9, parallelism=2, pruning={"algorithm": "ASHA"})
-    may_answer, answered, real = threading.Event(), threading.Event(), tpe.proposals
-    monkeypatch.setattr(tpe, "proposals", lambda *given: may_answer.wait(10) and real(*given))
-    advisor = Advisor(answered.set)
-    game.plan = lambda: settle(game.sweep, game.history, game.now, advisor)
+    may_answer, answered, real = threading.Event(), threading.Event(), TpeSampler.suggest
+    monkeypatch.setattr(TpeSampler, "suggest", lambda *given: may_answer.wait(10) and real(*given))
+    background = BackgroundSampler(answered.set)
+    game.plan = lambda: settle(game.sweep, game.history, game.now, background)
     game.finish(0, 9)
     game.report(1, score=1)
     assert (game[1].status.verdict.phase, game.open, answered.is_set()) == ("Pruned", [1], False)
@@ -140,7 +140,7 @@ def test_a_slow_suggestion_delays_no_verdict(monkeypatch):
 def test_a_search_that_breaks_fails_the_sweep_until_it_is_edited(monkeypatch):
     game = searching("TPE", SQUARE, 3)
     with monkeypatch.context() as patch:
-        patch.setattr(tpe, "proposals", lambda *given: 1 / 0)
+        patch.setattr(TpeSampler, "suggest", lambda *given: 1 / 0)
         game.run_all()
     assert (game.status.ending.reason, len(game.history)) == ("SearchFailed", 1)
     assert "ZeroDivisionError" in game.status.ending.message

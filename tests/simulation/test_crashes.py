@@ -10,7 +10,7 @@ import random
 
 import pytest
 
-from rlsweep.cluster.health import PATIENCE
+from rlsweep.cluster.kube.health import PATIENCE
 from simulated_cluster import SETTINGS, FaultyKube, Operator, Server, VirtualLoop
 from sweeps import SCORE, manifest
 

@@ -10,8 +10,8 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlsweep.api.reports import Note, Report, Summary, parse_note, parse_report, parse_summary
-from rlsweep.api.setup import Setup, Training
+from rlsweep.metrics.reports import Note, Report, Summary, parse_note, parse_report, parse_summary
+from rlsweep.runtime.setup import Setup, Training
 
 
 @dataclass

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from rlsweep.api.layout import MANIFEST
-from rlsweep_trainer.storage.bucket import Bucket
+from rlsweep.runtime.trial_files import MANIFEST
+from rlsweep_trainer.storage.bucket_folder import Bucket
 from s3_server import s3_server
 from trainer.launcher import Launcher
 

@@ -5,16 +5,16 @@ import json
 import pytest
 
 from rlsweep.api import limits
-from rlsweep.api.layout import JOURNAL, MANIFEST, Entry, LaterFormat, read_manifest
-from rlsweep.api.reports import Report, parse_summary
-from rlsweep.api.scoring import Question, Scoring
+from rlsweep.api.scoring import MetricSpec, Scoring
 from rlsweep.api.trial import Checkpoint, TrialStatus
-from rlsweep.planning.progress import record
+from rlsweep.metrics.progress import record
+from rlsweep.metrics.reports import Report, parse_summary
+from rlsweep.runtime.trial_files import JOURNAL, MANIFEST, Entry, LaterFormat, read_manifest
 from rlsweep_trainer import metrics
 from rlsweep_trainer.failures import Failure
-from rlsweep_trainer.storage.folder import Folder
 from rlsweep_trainer.storage.journal import Journal
 from rlsweep_trainer.storage.retention import Retention
+from rlsweep_trainer.storage.trial_folder import Folder
 from rlsweep_trainer.summary import write_summary
 from rlsweep_trainer.tune.loggers import Loggers
 
@@ -96,7 +96,7 @@ def test_a_huge_result_fits_in_a_line_with_the_named_metrics_first():
 
 def test_the_largest_summary_fits_in_a_termination_message(tmp_path):
     names = [f"{n:02d}" + "m" * 190 for n in range(64)]
-    questions = {name[:63]: Question(metric=name, mode="Max") for name in names[:9]}
+    questions = {name[:63]: MetricSpec(metric=name, mode="Max") for name in names[:9]}
     status = TrialStatus(device="cuda")
     report = Report(10**6, dict.fromkeys(names, 1 / 3), "checkpoint_1000000")
     record(status, report, Scoring(questions=questions, stop={names[0]: 0}))

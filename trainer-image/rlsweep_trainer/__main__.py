@@ -2,7 +2,7 @@ import atexit
 import os
 import sys
 
-from rlsweep_trainer.main import main
+from rlsweep_trainer.train import main
 
 if __name__ == "__main__":
     code = main()

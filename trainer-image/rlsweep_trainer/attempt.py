@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlsweep.api.setup import Training
+from rlsweep.runtime.setup import Training
 from rlsweep_trainer.hardware import Hardware
 from rlsweep_trainer.shutdown import Shutdown
 

@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterable, Iterator
 
-from rlsweep.api import limits
+from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.layout import LaterFormat
-from rlsweep.launch.prepare import storage_failure
+from rlsweep.runtime.prepare import storage_failure
+from rlsweep.runtime.trial_files import LaterFormat
 
 
 class Failure(Exception):
@@ -21,7 +21,7 @@ class InvalidConfig(Failure):
     """The Sweep itself is wrong, so another attempt would fail alike."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("InvalidConfig", message)
+        super().__init__(reasons.INVALID_CONFIG, message)
 
 
 def hint(word: str, known: Iterable[str], otherwise: str) -> str:
@@ -44,16 +44,16 @@ def one_line(error: BaseException) -> str:
 
 def describe(error: BaseException, folder: str) -> Cause:
     """The failure to announce. `folder` tells trouble with the trial's storage from other I/O errors."""
-    cause = Cause(reason="Exception", message=one_line(error))
+    cause = Cause(reason=reasons.EXCEPTION, message=one_line(error))
     for link in _chain(error):
         if isinstance(link, Failure):
             cause = Cause(reason=link.reason, message=str(link))
             break
         if isinstance(link, LaterFormat):
-            cause = Cause(reason="LaterFormat", message=str(link))
+            cause = Cause(reason=reasons.LATER_FORMAT, message=str(link))
             break
         storage = storage_failure(link)
-        if storage and (storage.reason == "StorageFull" or _concerns(link, folder)):
+        if storage and (storage.reason == reasons.STORAGE_FULL or _concerns(link, folder)):
             cause = storage
             break
     return Cause(reason=cause.reason, message=cause.message[: limits.MESSAGE_LENGTH])

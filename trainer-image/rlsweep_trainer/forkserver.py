@@ -20,12 +20,12 @@ import socket
 import sys
 import traceback
 
-from rlsweep.api.setup import Training
-from rlsweep.launch import prepare, supervisor
+from rlsweep.runtime import prepare, supervisor
+from rlsweep.runtime.setup import Training
 from rlsweep_trainer import hardware, ray_runtime
 
 # Ray imports ray.dag as each process exits.
-_FOR_ALL = ("rlsweep_trainer.main", "ray.tune", "ray.dag")
+_FOR_ALL = ("rlsweep_trainer.train", "ray.tune", "ray.dag")
 _FOR_TRAINABLES = ("rlsweep_trainer.tune.trainable", "rlsweep_trainer.tune.instance")
 # torch imports its compiler when the first optimizer is made.
 _FOR_RLLIB = ("rlsweep_trainer.rllib.algorithm", "ray.rllib.algorithms", "torch._dynamo")

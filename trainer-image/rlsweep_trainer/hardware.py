@@ -6,9 +6,10 @@ import sys
 from dataclasses import dataclass
 from math import ceil
 
-from rlsweep.api.reports import Note
-from rlsweep.api.setup import Training
+from rlsweep.api import reasons
 from rlsweep.api.trainer import GPU
+from rlsweep.metrics.reports import Note
+from rlsweep.runtime.setup import Training
 from rlsweep_trainer import output
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -74,7 +75,7 @@ def _count_gpus(granted: int) -> int:
         return min(granted, torch.cuda.device_count())
     cure = "check the node's NVIDIA driver and runtime" if torch.version.cuda else "use the CUDA image"
     output.warn(
-        "GPUUnavailable",
+        reasons.GPU_UNAVAILABLE,
         f"{GPU}: {granted} is granted, but torch {torch.__version__} sees no GPU, "
         f"so the trial trains on the CPU; {cure}",
     )

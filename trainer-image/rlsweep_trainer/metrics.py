@@ -1,12 +1,13 @@
 """From a nested result to the numbers of a report."""
 
-import difflib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from rlsweep.api import limits
+from rlsweep.api import limits, reasons
+from rlsweep.metrics.reports import flatten
+from rlsweep.metrics.trial_warnings import never_reported
 from rlsweep_trainer import output
 
 Result = dict[str, Any]
@@ -29,14 +30,6 @@ _BOOKKEEPING = (
     ),
     *("weights_seq_no", "time_between_sampling", "_parameters", "num_agent_steps", "num_module_steps"),
 )
-
-
-def flatten(result: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in result.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}/")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def plain(value: Any) -> Any:
@@ -103,15 +96,6 @@ class MissingMetrics:
         overdue = [name for name in self._missing if not name.startswith(tuple(expected))]
         if overdue and self._seen:
             self._missing = [name for name in self._missing if name not in overdue]
-            output.warn("MetricNotReported", " ".join(map(self._complaint, overdue)))
-
-    def _complaint(self, name: str) -> str:
-        seen = sorted(self._seen)
-        last = name.rpartition("/")[2]
-        near = [each for each in seen if each.rpartition("/")[2] == last]
-        near += difflib.get_close_matches(name, seen, n=3, cutoff=0.55)
-        if near:
-            cure = f"Nearest: {', '.join(list(dict.fromkeys(near))[:3])}."
-        else:
-            cure = f"Reported are: {', '.join(list(select(dict.fromkeys(seen, 0), []))[:12])}."
-        return f"{name} has not been reported so far; until it is, it scores and stops nothing. {cure}"
+            messages = [never_reported(name, self._seen) for name in overdue]
+            effect = "A metric cannot score or stop a trial until it is reported."
+            output.warn(reasons.METRIC_NOT_REPORTED, " ".join([*messages, effect]))

@@ -5,7 +5,7 @@ import sys
 
 from rlsweep.api import limits
 from rlsweep.api.base import Cause
-from rlsweep.api.reports import Note, Report
+from rlsweep.metrics.reports import Note, Report
 
 
 def send(message: Report | Note) -> None:

@@ -6,17 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rlsweep.api.layout import Entry, checkpoint_name, read_manifest
-from rlsweep.api.reports import Report
 from rlsweep.api.trial import Checkpoint, TrialStatus
-from rlsweep.planning import progress
+from rlsweep.metrics import progress
+from rlsweep.metrics.reports import Report
+from rlsweep.runtime.trial_files import Entry, checkpoint_name, read_manifest
 from rlsweep_trainer import metrics, output
 from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.metrics import Result
 from rlsweep_trainer.shutdown import Interrupted
-from rlsweep_trainer.storage.folder import Folder
 from rlsweep_trainer.storage.journal import Journal
 from rlsweep_trainer.storage.retention import Retention
+from rlsweep_trainer.storage.trial_folder import Folder
 from rlsweep_trainer.tune.callbacks import Callbacks
 from rlsweep_trainer.tune.loggers import Loggers
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from rlsweep.api.reports import Summary
 from rlsweep.api.trial import Checkpoint, TrialStatus
+from rlsweep.metrics.reports import Summary
 
 # The kubelet cuts a termination message at 4096 bytes.
 _BYTES = 4000

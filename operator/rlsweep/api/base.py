@@ -91,7 +91,7 @@ class Input(Model):
         return {key: value for key, value in given.items() if value is not None}
 
     @model_validator(mode="after")
-    def _rules_hold(self) -> Self:
+    def _check_rules(self) -> Self:
         for rule in self.rules:
             if not rule.holds(self):
                 raise field_error(rule.field, rule.message)

@@ -1,18 +1,19 @@
 """The rules on which search methods go together. Each is checked on a SweepSpec."""
 
 from rlsweep.api.base import Rule
+from rlsweep.api.search import ADAPTIVE, cel_names
 
 _PBT = "has(self.search.pbt)"
-_TPE = "(has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe'])"
+_ADAPTIVE = f"(has(self.search.algorithm) && self.search.algorithm in {cel_names(ADAPTIVE)})"
 
 OWN_SEEDS = "repeats and confirm give each trial its own seed, which RLlib would not use; remove seed"
 
 COMBINATION_RULES = (
     Rule(
         "objective",
-        "TPE, PBT, pruning and confirm compare trials by their score; add an objective",
-        f"has(self.objective) || !({_TPE} || {_PBT} || has(self.pruning) || has(self.confirm))",
-        lambda s: s.objective or not (s.algorithm in ("TPE", "PBT") or s.pruning or s.confirm),
+        f"{', '.join(ADAPTIVE)}, pruning and confirm compare trials by their score; add an objective",
+        f"has(self.objective) || !({_ADAPTIVE} || has(self.pruning) || has(self.confirm))",
+        lambda s: s.objective or not (s.algorithm in ADAPTIVE or s.pruning or s.confirm),
     ),
     Rule(
         "maxTrials",

@@ -16,7 +16,7 @@ def position(items: list[Any], key: str) -> int | None:
     return int(key) if key.isascii() and key.isdigit() and int(key) < len(items) else None
 
 
-def misfit(config: dict[str, Any], name: str) -> str | None:
+def list_index_error(config: dict[str, Any], name: str) -> str | None:
     """Why the parameter `name` would replace a list in `config` instead of setting one of its items."""
     value: Any = config
     keys = name.split(".")

@@ -16,7 +16,7 @@ PruningAlgorithm = Literal["ASHA", "Median"]
 MetricName = Annotated[str, Field(min_length=1, max_length=limits.METRIC_NAME_LENGTH)]
 
 
-class Question(Input):
+class MetricSpec(Input):
     """How to turn a trial's reports into one score."""
 
     metric: MetricName = Field(description="The name of a reported metric.")
@@ -37,12 +37,12 @@ class Question(Input):
         return self.sign * score >= self.sign * target
 
 
-class Objective(Question):
+class Objective(MetricSpec):
     goal: float | None = Field(None, description="End the sweep once a trial's score reaches this.")
     require: float | None = Field(None, description="Fail the sweep unless the best score reaches this.")
 
 
-class Ranking(Question):
+class Ranking(MetricSpec):
     name: str = Field(min_length=1, max_length=63, description="Its name in status.rankings.")
 
     rules = (
@@ -94,7 +94,8 @@ Threshold = Annotated[float | AtMost, WrapValidator(_threshold), WithJsonSchema(
 class Scoring(Model):
     """All that is needed to score one trial's reports. The bundled trainer gets it too."""
 
-    questions: dict[str, Question] = {}
+    # The objective and each ranking, by name. Released trainer images read it under the alias.
+    metric_specs: dict[str, MetricSpec] = Field({}, alias="questions")
     stop: dict[str, Threshold] = {}
     goal: float | None = None
     # The metric by which pruning tells the time.
@@ -103,6 +104,6 @@ class Scoring(Model):
     @property
     def metrics(self) -> list[str]:
         """The metrics that the Sweep names."""
-        names = [question.metric for question in self.questions.values()]
+        names = [metric_spec.metric for metric_spec in self.metric_specs.values()]
         names += [name for name in (*self.stop, self.time) if name and name != "step"]
         return list(dict.fromkeys(names))

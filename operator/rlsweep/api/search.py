@@ -8,8 +8,18 @@ from rlsweep.api import limits
 from rlsweep.api.base import Input, JsonValue, Rule, or_lower_case
 
 Algorithm = Literal["Grid", "Random", "Sobol", "TPE", "PBT"]
+# The samplers that learn from scores, and so need an objective.
+ADAPTIVE = ("TPE", "PBT")
+# The samplers that try every configuration. They need a finite space, and no maxTrials.
+EXHAUSTIVE = ("Grid",)
 ExactInt = Annotated[int, Field(ge=-limits.EXACT_INTEGER, le=limits.EXACT_INTEGER)]
 ParameterName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^.{}]+(\.[^.{}]+)*$")]
+
+
+def cel_names(names: tuple[str, ...]) -> str:
+    """A list in CEL of these algorithms, in both of the spellings that the API accepts."""
+    return str([spelling for name in names for spelling in (name, name.lower())])
+
 
 _RANGE_RULES = (
     Rule(
@@ -107,7 +117,7 @@ class Confirm(Input):
     top: int = Field(
         3,
         ge=1,
-        le=limits.CONFIRMED_SETS,
+        le=limits.CONFIRMED_GROUPS,
         description="How many of the best sets of parameters to train again.",
     )
     seeds: int = Field(5, ge=1, le=limits.SEEDS, description="On how many fresh seeds each.")

@@ -10,9 +10,9 @@ from pydantic import Field, model_validator
 from rlsweep.api import limits
 from rlsweep.api.base import Condition, Input, JsonObject, Metadata, Model, Rule, field_error
 from rlsweep.api.combinations import COMBINATION_RULES, OWN_SEEDS
-from rlsweep.api.overlay import misfit
-from rlsweep.api.scoring import OBJECTIVE, Objective, Pruning, Question, Ranking, Scoring, Threshold
-from rlsweep.api.search import Algorithm, Confirm, Parameter, Search
+from rlsweep.api.overlay import list_index_error
+from rlsweep.api.scoring import OBJECTIVE, MetricSpec, Objective, Pruning, Ranking, Scoring, Threshold
+from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, Parameter, Search, cel_names
 from rlsweep.api.trainer import Checkpoints, Resources, Storage, Trainer
 from rlsweep.api.values import json_size, to_json
 
@@ -20,7 +20,9 @@ from rlsweep.api.values import json_size, to_json
 Seconds = Annotated[int, Field(le=315_360_000)]
 
 _ONLY_VALUES = "self.parameters.all(p, !has(p.float) && !has(p.int))"
-_IS_GRID = f"(has(self.search.algorithm) ? self.search.algorithm in ['Grid', 'grid'] : {_ONLY_VALUES})"
+_EXHAUSTIVE = (
+    f"(has(self.search.algorithm) ? self.search.algorithm in {cel_names(EXHAUSTIVE)} : {_ONLY_VALUES})"
+)
 
 
 class SweepSpec(Input):
@@ -90,15 +92,15 @@ class SweepSpec(Input):
         Rule(
             "maxTrials",
             "maxTrials is needed unless the search is Grid; say how many trials to run",
-            f"has(self.maxTrials) || {_IS_GRID}",
-            lambda s: s.max_trials is not None or s.algorithm == "Grid",
+            f"has(self.maxTrials) || {_EXHAUSTIVE}",
+            lambda s: s.max_trials is not None or s.algorithm in EXHAUSTIVE,
         ),
         Rule(
             "parameters",
             "a Grid cannot walk a float range without a step; add one, or search with Random",
-            f"!{_IS_GRID} || self.parameters.all(p, !has(p.float) || has(p.float.step))",
+            f"!{_EXHAUSTIVE} || self.parameters.all(p, !has(p.float) || has(p.float.step))",
             lambda s: (
-                s.algorithm != "Grid"
+                s.algorithm not in EXHAUSTIVE
                 or all(p.float_range is None or p.float_range.step for p in s.parameters)
             ),
         ),
@@ -143,7 +145,7 @@ class SweepSpec(Input):
             raise field_error("config", f"{message}; move data into trainer.code")
         listed = {p.name: set(map(to_json, p.values)) for p in self.parameters if p.values}
         for at, parameter in enumerate(self.parameters):
-            if problem := misfit(self.config, parameter.name):
+            if problem := list_index_error(self.config, parameter.name):
                 raise field_error(f"parameters[{at}].name", problem)
             when = parameter.when
             if (
@@ -170,15 +172,15 @@ class SweepSpec(Input):
 
     @cached_property
     def scoring(self) -> Scoring:
-        asked: dict[str, Question] = {OBJECTIVE: self.objective} if self.objective else {}
-        asked |= {ranking.name: ranking for ranking in self.rankings}
-        questions = {
-            name: Question(metric=q.metric, mode=q.mode, scope=q.scope, window=q.window)
-            for name, q in asked.items()
+        named: dict[str, MetricSpec] = {OBJECTIVE: self.objective} if self.objective else {}
+        named |= {ranking.name: ranking for ranking in self.rankings}
+        specs = {
+            name: MetricSpec(metric=each.metric, mode=each.mode, scope=each.scope, window=each.window)
+            for name, each in named.items()
         }
         goal = self.objective.goal if self.objective else None
         time = self.pruning.time if self.pruning else None
-        return Scoring(questions=questions, stop=dict(sorted(self.stop.items())), goal=goal, time=time)
+        return Scoring(metric_specs=specs, stop=dict(sorted(self.stop.items())), goal=goal, time=time)
 
 
 class TrialCounts(Model):

@@ -34,9 +34,14 @@ class TrialSpec(Model):
     parent: Parent | None = Field(None, description="For PBT: where its weights come from.")
 
     @cached_property
-    def point(self) -> str:
+    def group_key(self) -> str:
         """Equal for two trials exactly if their parameters are."""
         return to_json(self.parameters)
+
+    @property
+    def point(self) -> str:
+        """The name that group_key was released under."""
+        return self.group_key
 
 
 class Score(Model):

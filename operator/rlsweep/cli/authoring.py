@@ -29,7 +29,7 @@ def init(file: Path, name: str, trainer: str, env: str) -> None:
 
     from rlsweep.api.loading import BadInput
     from rlsweep.api.schema import schema_text
-    from rlsweep.client.defining import define
+    from rlsweep.client.definition import define
 
     define(name, trainer={"rllib": {"algorithm": "PPO", "env": env}})
     starters = files("rlsweep.cli") / "starters"
@@ -56,13 +56,14 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
 
     Exits with 2 if it is not valid.
     """
-    from rlsweep.cli.loading import load_and_warn
+    from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import document, parameters, table
-    from rlsweep.client.doubts import doubts_before_applying
+    from rlsweep.client.lint import lint_for_kubectl
     from rlsweep.client.preview import preview
+    from rlsweep.planning.samplers import sampler_named
 
     results = []
-    for sweep in load_and_warn(file, changes, doubts_before_applying)[0]:
+    for sweep in load_and_warn(file, changes, lint_for_kubectl)[0]:
         name, spec, seen = sweep.metadata.name, sweep.spec, preview(sweep, show)
         results.append({"name": name, "total": seen.total, "trials": [t.spec.to_dict() for t in seen.first]})
         if output:
@@ -74,7 +75,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
             click.echo(table(["INDEX", "SEED", "PARAMETERS"], rows))
         if rows and seen.total > len(rows):
             click.echo(f"and {seen.total - len(rows):,} more")
-        if spec.algorithm in ("TPE", "PBT"):
+        if sampler_named(spec.algorithm).adaptive:
             click.echo("later parameters depend on the scores, so they will differ from any shown here")
     if output:
         click.echo(document(results, output))

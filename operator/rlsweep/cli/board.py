@@ -7,8 +7,8 @@ from datetime import datetime
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.cli.text import duration, number, parameters, table
-from rlsweep.client.forecast import planned, seconds_left
-from rlsweep.planning.output import printable
+from rlsweep.client.eta import expected_trials, seconds_left
+from rlsweep.metrics.lines import printable
 
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 12
@@ -33,7 +33,7 @@ def headline(sweep: Sweep, trials: list[Trial], now: datetime) -> str:
     return f"{sweep.metadata.name}: {', '.join(parts)}"
 
 
-def obstacles(sweep: Sweep, trouble: str | None) -> list[str]:
+def problem_lines(sweep: Sweep, trouble: str | None) -> list[str]:
     held = [sweep.status.condition(kind) for kind in ("Stalled", "Suspended", "Degraded")]
     lines = [f"{c.type} ({c.reason}): {c.message}" for c in held if c]
     return [printable(line) for line in ([f"Stalled: {trouble}"] if trouble else []) + lines]
@@ -43,11 +43,11 @@ def board(
     sweep: Sweep, trials: list[Trial], trouble: str | None, now: datetime, rows: int
 ) -> list[tuple[str, str]]:
     lines = [("bold", headline(sweep, trials, now))]
-    if total := planned(sweep):
+    if total := expected_trials(sweep, trials):
         filled = min(_BAR_WIDTH * sum(trial.status.ended for trial in trials) // total, _BAR_WIDTH)
         lines.append(("cyan", "█" * filled + "░" * (_BAR_WIDTH - filled)))
     # The cure comes last in a cause, so it must not be cut off at the edge of the screen.
-    lines += [("yellow", part) for line in obstacles(sweep, trouble) for part in textwrap.wrap(line, 78)]
+    lines += [("yellow", part) for line in problem_lines(sweep, trouble) for part in textwrap.wrap(line, 78)]
     leaders = _leaders(sweep, trials)
     ranks = {trial.name: str(rank) for rank, trial in enumerate(leaders, 1)}
     if sweep.status.best and sweep.status.best.seeds:

@@ -1,6 +1,4 @@
-"""Completion for shells, and for kubectl's own completion of its plugins."""
-
-import sys
+"""`rlsweep completion`."""
 
 import click
 
@@ -18,16 +16,3 @@ def completion(ctx: click.Context, shell: str) -> None:
     script = get_completion_class(shell)
     assert script
     click.echo(script(ctx.find_root().command, {}, "rlsweep", "_RLSWEEP_COMPLETE").source())
-
-
-def for_kubectl() -> None:
-    """kubectl runs this as kubectl_complete-sweep, with the words so far."""
-    from click.shell_completion import ShellComplete
-
-    from rlsweep.cli.main import commands
-
-    *words, start = sys.argv[1:] or [""]
-    found = ShellComplete(commands, {}, "rlsweep", "").get_completions(words, start)
-    plain = [item.value for item in found if item.type == "plain"]
-    # The last line says whether to offer file names too (0) or not (4).
-    print(*plain, ":4" if len(plain) == len(found) else ":0", sep="\n")

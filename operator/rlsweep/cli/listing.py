@@ -16,8 +16,8 @@ from rlsweep.cli.options import cluster_options, dir_option, find, output_option
 def list_sweeps(output: str | None, **where: Any) -> None:
     """List the Sweeps of a namespace, or of a run folder."""
     from rlsweep.cli.text import document, duration, number, parameters, table
-    from rlsweep.client.starting import sweeps
-    from rlsweep.planning.output import printable
+    from rlsweep.client.sdk import sweeps
+    from rlsweep.metrics.lines import printable
 
     found = sweeps(**where, say=warn)
     if output in ("json", "yaml"):
@@ -58,7 +58,7 @@ def trials(output: str | None, ranked: bool, **where: Any) -> None:
     """List the trials of the Sweep NAME."""
     from rlsweep.cli.text import TRIAL_COLUMNS, document, duration, table, trial_row
     from rlsweep.client.rows import to_csv
-    from rlsweep.planning.output import printable
+    from rlsweep.metrics.lines import printable
 
     sweep = find(**where)
     found = sweep.trials()

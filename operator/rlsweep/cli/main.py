@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from rlsweep.cli import authoring, completion, listing, managing, results, run, watching
+from rlsweep.cli import analysis, authoring, completion, listing, managing, run, watching
 from rlsweep.cli.options import cluster_options
 
 _SECTIONS = {
     "Write a Sweep": [authoring.init, authoring.validate, authoring.convert, authoring.schema],
     "Run it": [run.run, managing.submit, managing.suspend, managing.resume, managing.extend, managing.delete],
     "Follow it": [listing.list_sweeps, watching.watch, watching.logs, listing.trials],
-    "Use its results": [results.best, results.report, results.pull, results.evaluate],
+    "Use its results": [analysis.best, analysis.report, analysis.pull, analysis.evaluate],
     "Set up": [completion.completion],
 }
 
@@ -27,7 +27,7 @@ class _Commands(click.Group):
             ctx.exit(130)
         except ValueError as error:
             from rlsweep.api.loading import BadInput
-            from rlsweep.planning.output import printable
+            from rlsweep.metrics.lines import printable
 
             if not isinstance(error, BadInput):
                 raise
@@ -49,6 +49,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="rlsweep")
 def commands(**cluster: Any) -> None:
     """Hyperparameter sweeps for reinforcement learning, on Kubernetes or on this machine."""
+    from rlsweep.background import quiet_optuna
+
+    quiet_optuna()
 
 
 def main() -> None:
@@ -56,3 +59,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     plugin = Path(sys.argv[0]).stem == "kubectl-sweep"
     commands(prog_name="kubectl sweep" if plugin else "rlsweep", complete_var="_RLSWEEP_COMPLETE")
+
+
+def complete_for_kubectl() -> None:
+    """kubectl runs this as kubectl_complete-sweep, with the words so far."""
+    from click.shell_completion import ShellComplete
+
+    *words, start = sys.argv[1:] or [""]
+    found = ShellComplete(commands, {}, "rlsweep", "").get_completions(words, start)
+    plain = [item.value for item in found if item.type == "plain"]
+    # The last line says whether to offer file names too (0) or not (4).
+    print(*plain, ":4" if len(plain) == len(found) else ":0", sep="\n")

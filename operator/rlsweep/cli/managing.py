@@ -40,21 +40,21 @@ def submit(
     With --wait, exits with 0 if all succeeded and 1 if one failed. Exits with 2 on bad input.
     """
     from rlsweep.api.loading import BadInput, is_sweep
-    from rlsweep.cli.loading import load_and_warn
+    from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import describe_result, document
     from rlsweep.cli.watching import follow_to_the_end
-    from rlsweep.client import starting
-    from rlsweep.client.code import pack
-    from rlsweep.client.doubts import code_left_behind
+    from rlsweep.client import sdk
+    from rlsweep.client.artifacts.upload import pack
+    from rlsweep.client.backends.cluster import ClusterBackend
     from rlsweep.client.handle import SweepHandle
-    from rlsweep.client.kube import Kube
-    from rlsweep.client.on_cluster import OnCluster
-    from rlsweep.client.submitting import apply_other, submit_sweep, was_sent_code
+    from rlsweep.client.kube_api import KubeApi
+    from rlsweep.client.lint import code_left_behind
+    from rlsweep.client.submit import apply_other, submit_sweep, was_sent_code
 
     sweeps, documents = load_and_warn(file, changes)
     # All that can be checked here is checked before anything is made.
     kubes = [
-        Kube(**where | {"namespace": starting.namespace_for(sweep.metadata.namespace, where["namespace"])})
+        KubeApi(**where | {"namespace": sdk.namespace_for(sweep.metadata.namespace, where["namespace"])})
         for sweep in sweeps
     ]
     for sweep, kube in zip(sweeps, kubes, strict=True):
@@ -67,13 +67,13 @@ def submit(
     packed = pack(code) if code else None
     tell = say if output or wait else click.echo
     for other in (each.value for each in documents if not is_sweep(each)):
-        namespace = starting.namespace_for((other.get("metadata") or {}).get("namespace"), where["namespace"])
-        apply_other(Kube(**where | {"namespace": namespace}), other)
+        namespace = sdk.namespace_for((other.get("metadata") or {}).get("namespace"), where["namespace"])
+        apply_other(KubeApi(**where | {"namespace": namespace}), other)
         tell(f"{other['kind'].lower()}/{other['metadata']['name']} applied")
     handles = []
     for sweep, kube in zip(sweeps, kubes, strict=True):
         tell(f"sweep/{sweep.metadata.name} {submit_sweep(kube, sweep, packed)}")
-        handles.append(SweepHandle(OnCluster(sweep.metadata.name, kube)))
+        handles.append(SweepHandle(ClusterBackend(sweep.metadata.name, kube)))
 
     failed = False
     for handle in handles if wait or output else ():

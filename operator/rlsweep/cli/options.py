@@ -24,7 +24,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    from rlsweep.planning.output import printable
+    from rlsweep.metrics.lines import printable
 
     say(f"warning: {printable(text)}")
 
@@ -33,16 +33,19 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, decorate: decorate(f), reversed(decorators), function)
 
 
-def _or_the_groups(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
+def _inherit_from_group(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
     """As with kubectl, these may also stand before the command's name."""
     return value or (ctx.parent.params.get(option.name or "") if ctx.parent else None)
 
 
 cluster_options = together(
-    click.option("-n", "--namespace", callback=_or_the_groups, help="Default: the context's namespace."),
-    click.option("--context", callback=_or_the_groups, help="The kubeconfig context to use."),
+    click.option("-n", "--namespace", callback=_inherit_from_group, help="Default: the context's namespace."),
+    click.option("--context", callback=_inherit_from_group, help="The kubeconfig context to use."),
     click.option(
-        "--kubeconfig", type=PATH, callback=_or_the_groups, help="Default: $KUBECONFIG, else ~/.kube/config."
+        "--kubeconfig",
+        type=PATH,
+        callback=_inherit_from_group,
+        help="Default: $KUBECONFIG, else ~/.kube/config.",
     ),
 )
 dir_option = click.option("--dir", type=PATH, metavar="DIR", help="Read DIR/NAME/, not the cluster.")
@@ -64,7 +67,7 @@ def output_option(*formats: str) -> Decorator:
 
 def sweep_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]:
     from rlsweep.api.loading import BadInput
-    from rlsweep.client.starting import sweeps
+    from rlsweep.client.sdk import sweeps
 
     with contextlib.suppress(BadInput):
         where: dict[str, Any] = {key: ctx.params.get(key) for key in ("dir", *_CLUSTER)}
@@ -80,7 +83,7 @@ sweep_options = together(name_argument, dir_option, cluster_options)
 
 def find(name: str, **where: Any) -> "SweepHandle":
     from rlsweep.api.loading import BadInput
-    from rlsweep.client.starting import attach
+    from rlsweep.client.sdk import attach
 
     # `kubectl get -o name` prints sweep.rlsweep.dev/NAME.
     kind, slash, rest = name.partition("/")

@@ -41,12 +41,12 @@ def run(
     Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
     """
     from rlsweep.api.loading import BadInput
-    from rlsweep.cli.loading import load_and_warn
-    from rlsweep.cli.progress import progress_display
+    from rlsweep.cli.display import progress_display
+    from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import describe_result
-    from rlsweep.client import starting
+    from rlsweep.client import sdk
     from rlsweep.local.debug import debug_trial
-    from rlsweep.local.folder import RunFolder
+    from rlsweep.local.run_folder import RunFolder
     from rlsweep.local.runner import check_runnable
 
     sweeps, _ = load_and_warn(file, changes)
@@ -67,9 +67,7 @@ def run(
             say(f"moved the earlier run to {old}")
         try:
             with progress_display() as display:
-                done = starting.run(
-                    sweep, dir=directory, code=workdir, observe=display.update, say=display.say
-                )
+                done = sdk.run(sweep, dir=directory, code=workdir, observe=display.update, say=display.say)
         except KeyboardInterrupt:
             say("interrupted; run the same command again to go on")
             raise

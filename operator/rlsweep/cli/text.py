@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlsweep.api.scoring import Question
+from rlsweep.api.scoring import MetricSpec
 from rlsweep.api.sweep import Best, Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
-from rlsweep.planning.output import printable
+from rlsweep.metrics.lines import printable
 
 TRIAL_COLUMNS = ("NAME", "PHASE", "STEP", "VALUE", "PARAMETERS", "REASON")
 
@@ -95,7 +95,7 @@ def over_seeds(best: Best) -> str | None:
     return text + (f"; cannot be told from {', '.join(best.tied_with)}" if best.tied_with else "")
 
 
-def best_in_full(sweep: Sweep, question: Question, best: Best) -> str:
+def best_in_full(sweep: Sweep, by: MetricSpec, best: Best) -> str:
     so_far = "" if sweep.status.ending else " (so far)"
     kept = best.checkpoint or "none was kept"
     kept += "" if best.checkpoint_step is None else f" (step {best.checkpoint_step})"
@@ -103,12 +103,7 @@ def best_in_full(sweep: Sweep, question: Question, best: Best) -> str:
         ["trial:", best.trial + so_far],
         ["value:", f"{number(best.value)} at step {best.step}"],
         *([["seeds:", spread]] if (spread := over_seeds(best)) else []),
-        [
-            "by:",
-            printable(
-                f"{question.mode} of {question.metric}, scope {question.scope}, window {question.window}"
-            ),
-        ],
+        ["by:", printable(f"{by.mode} of {by.metric}, scope {by.scope}, window {by.window}")],
         ["checkpoint:", printable(kept)],
     ]
     # In full, as these are what gets copied into a config.

@@ -16,7 +16,7 @@ _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
 
 
 def follow_to_the_end(sweep: "SweepHandle", *, stdout: bool, past_suspension: bool = True) -> "Sweep":
-    from rlsweep.cli.progress import progress_display
+    from rlsweep.cli.display import progress_display
 
     with progress_display(stdout=stdout) as display:
         for state in sweep.watch():
@@ -51,8 +51,8 @@ def logs(trial: str | None, follow: bool, tail: int | None, reports: bool, **whe
 
     TRIAL is a name or an index.
     """
-    from rlsweep.api.reports import MARKER, NOTE_MARKER
-    from rlsweep.planning.output import printable
+    from rlsweep.metrics.lines import printable
+    from rlsweep.metrics.reports import MARKER, NOTE_MARKER
 
     sweep, terminal = find(**where), sys.stdout.isatty()
     colours = itertools.cycle(_COLOURS)

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rlsweep.api.layout import checkpoint_name
+from rlsweep.api import reasons
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Best, Sweep
 from rlsweep.api.trial import Trial
+from rlsweep.client.backends.base import Backend, Snapshot
+from rlsweep.client.backends.cluster import ClusterBackend
 from rlsweep.client.extras import require
-from rlsweep.client.on_cluster import OnCluster
-from rlsweep.client.source import Snapshot, Source
+from rlsweep.runtime.trial_files import checkpoint_name
 
 if TYPE_CHECKING:
     import pandas
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 class SweepHandle:
     """Holds no state: each call reads the cluster or the folder anew. Errors are `BadInput`."""
 
-    def __init__(self, source: Source, say: Callable[[str], None] = warnings.warn) -> None:
+    def __init__(self, source: Backend, say: Callable[[str], None] = warnings.warn) -> None:
         self._source, self._say = source, say
         self.name = source.name
 
@@ -76,11 +77,11 @@ class SweepHandle:
         ranking: str | None = None,
     ) -> Best | None:
         """The best by the objective, a ranking, or any reported metric. None while no trial has a score."""
-        from rlsweep.client.answers import answer, question_for
+        from rlsweep.client.best import best_by, metric_spec_for
 
         sweep = self.get()
-        question = question_for(sweep, ranking, metric=metric, mode=mode, scope=scope, window=window)
-        return answer(self._source, sweep, question, self._say)
+        metric_spec = metric_spec_for(sweep, ranking, metric=metric, mode=mode, scope=scope, window=window)
+        return best_by(self._source, sweep, metric_spec, self._say)
 
     def dataframe(self) -> "pandas.DataFrame":
         """A row for each trial, with columns params/NAME and, for the last values, metrics/NAME."""
@@ -114,11 +115,11 @@ class SweepHandle:
         `trial` is the best by default, or any answer of `best`. `step` picks another of the bundled
         trainer's checkpoints, and `path` anything else in the trial's folder, such as "export".
         """
-        from rlsweep.client.pulling import pull
+        from rlsweep.client.artifacts.pull import pull
 
         chosen, inner = self._locate(trial, step, path)
         default = "-".join(filter(None, [chosen.name, Path(inner).name]))
-        return pull(self._source, chosen, inner, Path(out or default))
+        return pull(self._source.files, chosen, inner, Path(out or default))
 
     def evaluate(
         self,
@@ -146,7 +147,7 @@ class SweepHandle:
     def report(self, out: str | Path) -> Path:
         """Write one HTML page that needs no network."""
         require("the report", "analysis", "plotly", "sklearn")
-        from rlsweep.report.page import render
+        from rlsweep.web.page import render
 
         state = self._source.snapshot()
         page = render(state.sweep, state.trials)
@@ -165,7 +166,7 @@ class SweepHandle:
 
     def extend(self, trials: int) -> int:
         """Allow that many more trials, also after the end. Returns the new maxTrials."""
-        from rlsweep.planning.space import Space
+        from rlsweep.planning.samplers.space import Space
 
         cluster = self._cluster("run its file again with --set maxTrials=N")
         sweep = cluster.sweep()
@@ -179,7 +180,10 @@ class SweepHandle:
                 f"{self.name} already covers every point; add values to spec.parameters and submit it again"
             )
         cluster.patch({"maxTrials": spec.max_trials + trials})
-        if (ending := sweep.status.ending) and ending.reason in ("GoalReached", "DeadlineExceeded"):
+        if (ending := sweep.status.ending) and ending.reason in (
+            reasons.GOAL_REACHED,
+            reasons.DEADLINE_EXCEEDED,
+        ):
             self._say(f"it ended with {ending.reason}, and goes on only once that limit is raised too")
         return spec.max_trials + trials
 
@@ -187,8 +191,8 @@ class SweepHandle:
         """Delete the Sweep with its Trials, Jobs and packed code. Returns where its files stay."""
         return self._cluster("remove its folder").delete()
 
-    def _cluster(self, instead: str) -> OnCluster:
-        if not isinstance(self._source, OnCluster):
+    def _cluster(self, instead: str) -> ClusterBackend:
+        if not isinstance(self._source, ClusterBackend):
             raise BadInput(f"{self.name} runs on this machine; {instead}")
         return self._source
 
@@ -196,7 +200,7 @@ class SweepHandle:
         self, trial: str | int | Best | None, step: int | None, path: str | None
     ) -> tuple[Trial, str]:
         """The Trial, and the path in its folder."""
-        from rlsweep.client.pulling import sweep_folder
+        from rlsweep.client.artifacts.pull import sweep_folder
 
         if step is not None and path is not None:
             raise BadInput("a step and a path each say what to fetch; give one of them")

@@ -3,23 +3,16 @@
 import queue
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from rlsweep.client.source import Log, Source
-from rlsweep.planning.output import LineSplitter
+from rlsweep.client.backends.base import Backend, Log
+from rlsweep.metrics.lines import lines_of
 
 # A trial's name and one of its lines.
 Line = tuple[str, str]
 
 
-def lines_of(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    splitter = LineSplitter()
-    for chunk in chunks:
-        yield from splitter.split(chunk)
-    yield from splitter.rest()
-
-
-def read(source: Source, trial: str | None, tail: int | None) -> Iterator[Line]:
+def read(source: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
     logs: dict[str, list[Log]] = {}
     for log in source.logs(trial):
         logs.setdefault(log.trial, []).append(log)
@@ -28,7 +21,7 @@ def read(source: Source, trial: str | None, tail: int | None) -> Iterator[Line]:
         yield from lines if tail is None else deque(lines, maxlen=tail)
 
 
-def follow(source: Source, trial: str | None, tail: int | None) -> Iterator[Line]:
+def follow(source: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
     """Goes on through retries and new trials, until the trial or the sweep has ended."""
     # Bounded, so that a slow reader holds the streams up and does not fill the memory.
     lines: queue.Queue[Line | BaseException | None] = queue.Queue(10_000)

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.client.forecast import planned
-from rlsweep.launch.contract import CannotLaunch, Site, launch_for
+from rlsweep.client.eta import expected_trials
 from rlsweep.planning.history import History
+from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import settle
-from rlsweep.planning.search import oversized_grid
+from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
 
 
 @dataclass(frozen=True)
@@ -34,4 +34,4 @@ def preview(given: Sweep, count: int) -> Preview:
             launch_for(sweep, trial, Site("", "python", "", 1))
         except CannotLaunch as error:
             raise BadInput(f"{name}: spec.{error} (trial {trial.spec.index})") from None
-    return Preview(planned(sweep) or len(trials), trials[:count])
+    return Preview(expected_trials(sweep, trials) or len(trials), trials[:count])

@@ -14,13 +14,13 @@ from typing import Any
 
 from pythonjsonlogger.json import JsonFormatter
 
-from rlsweep.cluster.context import Context
 from rlsweep.cluster.controller import Controller
-from rlsweep.cluster.kube import Kube, load_configuration
-from rlsweep.cluster.lease import Lease
+from rlsweep.cluster.kube.client import Kube, load_configuration
+from rlsweep.cluster.kube.lease import Lease
+from rlsweep.cluster.kube.watches import start_watches
+from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.server import serve
 from rlsweep.cluster.settings import SETTINGS_VARIABLE, Settings
-from rlsweep.cluster.watches import start_watches
 
 _log = logging.getLogger("rlsweep.cluster")
 
@@ -30,7 +30,8 @@ async def operate(settings: Settings) -> int:
     context = Context(kube, settings)
     controller = Controller(context)
     # With its pod's name, a restarted container need not wait for its own Lease to expire.
-    lease = Lease(context, os.environ.get("POD_NAME") or f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}")
+    identity = os.environ.get("POD_NAME") or f"{socket.gethostname()}-{uuid.uuid4().hex[:8]}"
+    lease = Lease(kube, settings, identity, context.now)
     kube.may_write = lease.held
     stopped = asyncio.Event()
 
@@ -46,7 +47,7 @@ async def operate(settings: Settings) -> int:
             asyncio.create_task(controller.run()),
         }
         await controller.ready.wait()
-        tasks.update(await start_watches(controller, settings))
+        tasks.update(await start_watches(controller.on_event, settings))
         catch_signals()
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         _log.error("lost the Lease or a watch", exc_info=next(iter(done)).exception())

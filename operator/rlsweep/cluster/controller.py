@@ -4,10 +4,9 @@ import asyncio
 import logging
 from collections import Counter
 
-from rlsweep.cluster import metrics
-from rlsweep.cluster.context import Context
-from rlsweep.cluster.jobs import SWEEP_UID_LABEL
-from rlsweep.cluster.kube import SWEEPS, ApiError, Kind, Object
+from rlsweep.cluster import prometheus
+from rlsweep.cluster.kube.resources import SWEEP_UID_LABEL, SWEEPS, ApiError, Kind, Object
+from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.reconciler import Reconciler
 
 _log = logging.getLogger(__name__)
@@ -47,12 +46,12 @@ class Controller:
         statuses = [worker.stored for worker, _ in self._workers.values()]
         phases = Counter(status.phase for status in statuses)
         for phase in ("Pending", "Running", "Suspended", "Succeeded", "Failed"):
-            metrics.SWEEPS.labels(phase).set(phases[phase])
+            prometheus.SWEEPS.labels(phase).set(phases[phase])
         for phase in ("Pending", "Running", "Succeeded", "Pruned", "Failed"):
-            metrics.TRIALS.labels(phase).set(
+            prometheus.TRIALS.labels(phase).set(
                 sum(getattr(status.trials, phase.lower()) for status in statuses)
             )
-        metrics.STALLED.set(sum(status.condition("Stalled") is not None for status in statuses))
+        prometheus.STALLED.set(sum(status.condition("Stalled") is not None for status in statuses))
 
     def _route(self, kind: Kind, body: Object, deleted: bool) -> None:
         metadata = body["metadata"]
@@ -60,7 +59,7 @@ class Controller:
         if uid in self._workers:
             worker = self._workers[uid][0]
             if metadata["namespace"] == worker.namespace:
-                worker.see(kind, body, deleted)
+                worker.on_event(kind, body, deleted)
         elif kind == SWEEPS and not deleted:
             worker = Reconciler(self._context, body)
             task = asyncio.create_task(worker.run())
@@ -78,5 +77,5 @@ class Controller:
                     self._context.health.expect(SWEEPS, body)
                     self._route(SWEEPS, body, deleted=False)
         for uid in missing & self._workers.keys():
-            self._workers[uid][0].doubt()
+            self._workers[uid][0].resync()
         self._context.health.listed = self._context.now()

@@ -4,42 +4,32 @@ import asyncio
 import contextlib
 import logging
 from datetime import datetime, timedelta
-from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from rlsweep.api import limits
+from rlsweep.api import limits, reasons
 from rlsweep.api.base import API_VERSION, Cause, Metadata
 from rlsweep.api.loading import InvalidSweep, parse_sweep
 from rlsweep.api.sweep import Sweep, SweepStatus
-from rlsweep.cluster import metrics
-from rlsweep.cluster.context import Context
-from rlsweep.cluster.events import sweep_notices
-from rlsweep.cluster.jobs import folder_for
-from rlsweep.cluster.kube import JOBS, SWEEPS, ApiError, Kind, Object, in_batches, version_of
-from rlsweep.cluster.launcher import Launcher
-from rlsweep.cluster.observer import Observer
-from rlsweep.cluster.views import PodView
-from rlsweep.cluster.workloads import GATHER, Workloads
-from rlsweep.planning.advisor import Advisor
-from rlsweep.planning.conditions import with_cause
+from rlsweep.background import BackgroundSampler
+from rlsweep.cluster import prometheus
+from rlsweep.cluster.attempt_manager import AttemptManager
+from rlsweep.cluster.kube.client import in_batches
+from rlsweep.cluster.kube.events import sweep_events
+from rlsweep.cluster.kube.resources import SWEEPS, ApiError, Kind, Object, version_of
+from rlsweep.cluster.operator_context import Context
 from rlsweep.planning.history import History
+from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import Plan, plan, settle
-from rlsweep.planning.search import oversized_grid
+from rlsweep.planning.sweep_status import with_cause
 
 _log = logging.getLogger(__name__)
 _RELIST = timedelta(seconds=60)
 _STATUS_INTERVAL = timedelta(seconds=1)
-_CHORES_PATIENCE = timedelta(seconds=1)
+_HOUSEKEEPING_INTERVAL = timedelta(seconds=1)
 _LONGEST_RETRY = 8.0
 _ERRORS_TO_STALL = 5
-_REFUSALS = ("InvalidSpec", "NamespaceNotAllowed")
-
-
-class _Running(NamedTuple):
-    work: Workloads
-    observer: Observer
-    launcher: Launcher
+_REFUSALS = (reasons.INVALID_SPEC, reasons.NAMESPACE_NOT_ALLOWED)
 
 
 class Reconciler:
@@ -54,39 +44,31 @@ class Reconciler:
         self._refusal: Cause | None = None
         self._sweep: Sweep | None = None
         # Only while the sweep runs; an ended one costs no memory.
-        self._running: _Running | None = None
+        self._running: AttemptManager | None = None
         # What we remember is not trusted after an error, nor at first, as the event may be an old one.
-        self._doubt = True
+        self._stale = True
         self._relist_at = context.now()
-        # Until then, all else gives way to refilling a slot.
-        self._chores_due = context.now()
+        # Until then, starting the next trial comes before clean-up and status.
+        self._housekeeping_due = context.now()
         self._alarm: datetime | None = context.now()
         self._alarm_moved = asyncio.Event()
         self._gone = False
         loop = asyncio.get_running_loop()
-        self._advisor = Advisor(lambda: loop.call_soon_threadsafe(self.wake, context.now()))
+        self._background = BackgroundSampler(lambda: loop.call_soon_threadsafe(self.wake, context.now()))
 
-    def see(self, kind: Kind, body: Object, deleted: bool) -> None:
+    def on_event(self, kind: Kind, body: Object, deleted: bool) -> None:
         """Take in a watch event."""
         if kind == SWEEPS:
             self._gone |= deleted
             if version_of(body) <= version_of(self._body) and not deleted:
                 return
             self._body = body
-        elif self._running is None:
-            return
-        else:
-            work, observer, _ = self._running
-            view = (work.jobs if kind == JOBS else work.pods).see(body, deleted)
-            if isinstance(view, PodView) and view.termination and observer.read_to_the_end(view):
-                # The reader will wake us.
-                return
-            self.wake(self._context.now() + GATHER)
-            return
-        self.wake(self._context.now())
+            self.wake(self._context.now())
+        elif self._running:
+            self._running.on_event(kind, body, deleted)
 
-    def doubt(self) -> None:
-        self._doubt = True
+    def resync(self) -> None:
+        self._stale = True
         self.wake(self._context.now())
 
     def wake(self, at: datetime | None) -> None:
@@ -99,7 +81,7 @@ class Reconciler:
         try:
             while await self._sleep():
                 try:
-                    with metrics.PASSES.time():
+                    with prometheus.PASSES.time():
                         await self._pass()
                     errors = 0
                 except Exception as error:
@@ -120,8 +102,8 @@ class Reconciler:
         return not self._gone
 
     async def _pass(self) -> None:
-        doubt, self._doubt = self._doubt, False
-        if doubt:
+        stale, self._stale = self._stale, False
+        if stale:
             await self._reread_sweep()
         if self._gone or "deletionTimestamp" in self._body["metadata"]:
             self._release()
@@ -138,23 +120,23 @@ class Reconciler:
             await self._finish(plan(sweep, History(sweep.spec.scoring), self._context.now()))
             return
 
-        work, observer, launcher = await self._load(sweep, doubt)
-        records = work.records
-        await observer.observe()
-        result = settle(sweep, records.history, self._context.now(), self._advisor)
+        manager = await self._load(sweep, stale)
+        trials, workload = manager.trials, manager.workload
+        await manager.observe()
+        result = settle(sweep, trials.history, self._context.now(), self._background)
         for trial in result.trials:
-            records.changed(trial)
-        await records.store()
-        await launcher.converge()
-        if observer.slot_coming_free and self._context.now() < self._chores_due:
-            self.wake(self._chores_due)
+            trials.changed(trial)
+        await trials.store()
+        await manager.start_and_stop(sweep)
+        if manager.slot_coming_free and self._context.now() < self._housekeeping_due:
+            self.wake(self._housekeeping_due)
             return
-        self._chores_due = self._context.now() + _CHORES_PATIENCE
-        await in_batches(chore() for chore in (launcher.tidy, records.store_progress))
+        self._housekeeping_due = self._context.now() + _HOUSEKEEPING_INTERVAL
+        await in_batches(step() for step in (workload.clean_up, trials.store_progress))
         # The Sweep's end must not be stored with anything left to do.
-        await launcher.trim(wait=result.status.ending is not None)
+        await workload.trim(wait=result.status.ending is not None)
         await (self._refuse() if self._refusal else self._store_status(result.status))
-        self.wake(records.next_due)
+        self.wake(trials.next_due)
         self.wake(self._relist_at)
         await self._finish(result)
 
@@ -196,9 +178,9 @@ class Reconciler:
                 problem = str(error)
             if metadata["namespace"] == settings.namespace and not settings.allow_own_namespace:
                 message = "pods here could borrow the operator's rights; apply the Sweep in another namespace"
-                self._refusal = Cause(reason="NamespaceNotAllowed", message=message)
+                self._refusal = Cause(reason=reasons.NAMESPACE_NOT_ALLOWED, message=message)
             elif problem:
-                self._refusal = Cause(reason="InvalidSpec", message=problem[: limits.MESSAGE_LENGTH])
+                self._refusal = Cause(reason=reasons.INVALID_SPEC, message=problem[: limits.MESSAGE_LENGTH])
                 if self._sweep:
                     # The last valid spec sees the running trials to their end, and starts no others.
                     self._sweep.spec.parallelism = 0
@@ -215,35 +197,32 @@ class Reconciler:
         # As a part of the spec, a corrected default image replaces stuck pods too.
         sweep.spec.trainer.image = sweep.spec.trainer.image or self._context.settings.trainer_image
         if not sweep.status.next_index:
-            sweep.status.folder = folder_for(sweep, self._context.settings)
+            sweep.status.folder = self._context.settings.folder_for(sweep)
         self._sweep = sweep
 
-    async def _load(self, sweep: Sweep, doubt: bool) -> _Running:
+    async def _load(self, sweep: Sweep, stale: bool) -> AttemptManager:
         if self._running is None:
-            work = Workloads(self._context, sweep, self.wake)
-            self._running = _Running(work, Observer(self._context, work), Launcher(self._context, work))
+            self._running = AttemptManager(self._context, sweep, self.wake)
             self._context.running_sweeps += 1
-            doubt = True
-        work, observer, _ = running = self._running
-        work.sweep = sweep
-        if doubt and (changed := await work.records.relist()):
+            stale = True
+        manager = self._running
+        manager.trials.spec = sweep.spec
+        if stale and (changed := await manager.trials.relist()):
             for name in changed:
-                work.launched.pop(name, None)
-                observer.forget(name)
+                manager.forget(name)
             # What we had planned on top of the old Trials is void.
             sweep.status = self.stored.model_copy(
                 update={"folder": sweep.status.folder, "observed_generation": None}, deep=True
             )
         # A watch that starts over does not tell what was deleted meanwhile.
-        if doubt or self._context.now() >= self._relist_at:
-            await work.relist()
+        if stale or self._context.now() >= self._relist_at:
+            await manager.workload.relist()
             self._relist_at = self._context.now() + self._context.spread(_RELIST)
-        return running
+        return manager
 
     def _release(self) -> None:
         if self._running:
-            self._running.observer.close()
-            self._running.launcher.close()
+            self._running.close()
             self._context.running_sweeps -= 1
         self._running = None
 
@@ -259,7 +238,7 @@ class Reconciler:
         await self._store_status(status)
 
     async def _recover(self, error: Exception, count: int) -> None:
-        metrics.FAILED_PASSES.inc()
+        prometheus.FAILED_PASSES.inc()
         where = {"namespace": self._metadata.namespace, "sweep": self._metadata.name}
         known = isinstance(error, ApiError)
         _log.log(
@@ -271,7 +250,8 @@ class Reconciler:
         )
         if count >= _ERRORS_TO_STALL:
             cause = Cause(
-                reason="ApiError" if known else "OperatorError", message=str(error)[: limits.MESSAGE_LENGTH]
+                reason=reasons.API_ERROR if known else reasons.OPERATOR_ERROR,
+                message=str(error)[: limits.MESSAGE_LENGTH],
             )
             with contextlib.suppress(ApiError):
                 generation = self._body["metadata"]["generation"]
@@ -280,13 +260,13 @@ class Reconciler:
                 )
         asked = error.retry_after if isinstance(error, ApiError) else 0
         await asyncio.sleep(max(asked, min(0.1 * 2 ** min(count - 1, 10), _LONGEST_RETRY)))
-        self.doubt()
+        self.resync()
 
     async def _store_status(self, status: SweepStatus) -> None:
         old, now = self.stored, self._context.now()
         if status == old:
             return
-        news = status.phase != old.phase or any(sweep_notices(old, status))
+        news = status.phase != old.phase or any(sweep_events(old, status))
         news = news or status.observed_generation != old.observed_generation
         if not news and now < self._status_due:
             self.wake(self._status_due)
@@ -307,8 +287,8 @@ class Reconciler:
         self._body = max(self._body, reply, key=version_of)
         self.stored = status.model_copy(deep=True)
         self._status_due = now + self._context.spread(_STATUS_INTERVAL)
-        for notice in sweep_notices(old, status):
-            self._context.recorder.tell("Sweep", self._metadata, notice)
+        for event in sweep_events(old, status):
+            self._context.recorder.record("Sweep", self._metadata, event)
 
 
 def _status_in(body: Object) -> SweepStatus:

@@ -3,8 +3,8 @@
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from rlsweep.cluster.context import Context
 from rlsweep.cluster.controller import Controller
+from rlsweep.cluster.operator_context import Context
 
 
 async def serve(context: Context, controller: Controller) -> None:

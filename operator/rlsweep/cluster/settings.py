@@ -3,6 +3,8 @@
 from pydantic import Field
 
 from rlsweep.api.base import JsonObject, Model
+from rlsweep.api.names import sweep_prefix
+from rlsweep.api.sweep import Sweep
 from rlsweep.api.trainer import Storage
 
 SETTINGS_VARIABLE = "RLSWEEP_OPERATOR"
@@ -26,3 +28,12 @@ class Settings(Model):
     # Laid over every trial's pod, beneath the Sweep's own podTemplate.
     pod_template: JsonObject = Field(default_factory=dict)
     keep_finished_jobs: int = 200
+
+    def folder_for(self, sweep: Sweep) -> str | None:
+        """The URI of the sweep's files."""
+        storage = sweep.spec.storage or self.storage
+        if storage and storage.claim_name:
+            return f"pvc://{storage.claim_name}/{sweep_prefix(sweep)}"
+        if storage and storage.uri and sweep.spec.trainer.bundled:
+            return f"{storage.uri.rstrip('/')}/{sweep_prefix(sweep)}"
+        return None

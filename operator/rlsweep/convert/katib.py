@@ -5,6 +5,7 @@ from typing import Any
 
 from rlsweep.api import limits
 from rlsweep.api.kubectl_yaml import plain_scalar
+from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.values import to_json
 from rlsweep.convert import ranges
 from rlsweep.convert.fields import DEFAULT_TRIALS, Fields, Manifest, as_text, manifest
@@ -33,7 +34,7 @@ def convert_katib(source: Fields) -> Manifest:
     if "earlyStopping" in given:
         spec["pruning"] = _early_stopping(given.child("earlyStopping"))
     spec["maxTrials"] = given.take("maxTrialCount", int)
-    if spec["maxTrials"] is None and spec["search"]["algorithm"] != "Grid":
+    if spec["maxTrials"] is None and spec["search"]["algorithm"] not in EXHAUSTIVE:
         spec["maxTrials"] = DEFAULT_TRIALS
         given.note(
             "", f"there is no maxTrialCount, and a Sweep needs an end, so maxTrials is {DEFAULT_TRIALS}"
@@ -130,7 +131,7 @@ def _objective(given: Fields) -> dict[str, Any]:
         raise given.error("type", "must be minimize or maximize")
     mode, strategies = kind[:3], given.settings("metricStrategies")
 
-    def question(name: str) -> dict[str, Any]:
+    def metric_spec(name: str) -> dict[str, Any]:
         # By default Katib takes a metric's best value, where a Sweep takes its last.
         strategy = strategies.take(name, str, mode)
         if name == metric and strategy not in (mode, "latest"):
@@ -140,7 +141,7 @@ def _objective(given: Fields) -> dict[str, Any]:
             return {"metric": name, "mode": mode.capitalize(), "scope": "Last"}
         return {"metric": name, "mode": strategy.capitalize(), "scope": "Best"}
 
-    objective = question(metric)
+    objective = metric_spec(metric)
     if (goal := given.take("goal", float)) is not None:
         objective["goal"] = goal
     others = [
@@ -155,7 +156,7 @@ def _objective(given: Fields) -> dict[str, Any]:
             "additionalMetricNames",
             f"{', '.join(over)} are left out, as a Sweep has {limits.RANKINGS} rankings",
         )
-    rankings = [{"name": name[:63], **question(name)} for name in others[: limits.RANKINGS]]
+    rankings = [{"name": name[:63], **metric_spec(name)} for name in others[: limits.RANKINGS]]
     return {"objective": objective, "rankings": rankings}
 
 

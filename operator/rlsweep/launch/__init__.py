@@ -1,1 +1,1 @@
-"""What an attempt is given when it starts, the same in a pod and in a process."""
+"""Holds a released entry point. The code is in rlsweep.runtime."""

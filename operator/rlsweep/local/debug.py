@@ -10,13 +10,13 @@ from pathlib import Path
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.values import to_json
-from rlsweep.launch.contract import CannotLaunch
-from rlsweep.launch.prepare import prepare
-from rlsweep.local.folder import RunFolder
 from rlsweep.local.machine import Machine
+from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.runner import check_runnable, new_sweep
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
+from rlsweep.runtime.contract import CannotLaunch
+from rlsweep.runtime.prepare import prepare
 
 
 def debug_trial(given: Sweep, directory: Path, workdir: Path, say: Callable[[str], None]) -> int:

@@ -7,11 +7,11 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlsweep.api.setup import SETUP_VARIABLE
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trainer import GPU
 from rlsweep.api.trial import Trial
-from rlsweep.launch.contract import Launch, Site, launch_for
+from rlsweep.runtime.contract import Launch, Site, launch_for
+from rlsweep.runtime.setup import SETUP_VARIABLE
 
 
 @dataclass(frozen=True)

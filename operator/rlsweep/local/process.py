@@ -5,15 +5,17 @@ import json
 import socket
 from datetime import UTC, datetime
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.reports import parse_summary
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
-from rlsweep.launch import supervisor
-from rlsweep.local.folder import RunFolder
-from rlsweep.local.spawner import Order, Spawner
-from rlsweep.planning.attempts import Exit
-from rlsweep.planning.output import Change, LineSplitter, OutputReader
+from rlsweep.local.run_folder import RunFolder
+from rlsweep.local.spawner import Spawner, SpawnRequest
+from rlsweep.metrics.lines import LineSplitter
+from rlsweep.metrics.reader import Change
+from rlsweep.metrics.reports import parse_summary
+from rlsweep.planning.attempts import Exit, output_reader
+from rlsweep.runtime import supervisor
 
 # Read at a time, so that one talkative trial cannot hold up the others.
 _CHUNK = 256 * 1024
@@ -31,7 +33,7 @@ class AttemptProcess:
         self._log_file.touch()
         self._log = self._log_file.open("rb")
         self._log.seek(int(attempt.cursor or 0))
-        self._lines, self._reader = LineSplitter(), OutputReader(spec)
+        self._lines, self._reader = LineSplitter(), output_reader(spec)
         self._stopping = False
         # Readable once the supervisor has ended.
         self.control: socket.socket | None = None
@@ -41,7 +43,7 @@ class AttemptProcess:
     def start(self, spawner: Spawner, command: list[str], env: dict[str, str]) -> None:
         self.control, theirs = socket.socketpair()
         with theirs, self._log_file.open("ab") as log:
-            spawner.spawn(Order(command, env, self._exit_file, log.fileno(), theirs.fileno()))
+            spawner.spawn(SpawnRequest(command, env, self._exit_file, log.fileno(), theirs.fileno()))
 
     def stop(self, at_once: bool = False) -> None:
         if self.control and (at_once or not self._stopping):
@@ -86,10 +88,10 @@ class AttemptProcess:
         return Exit(
             time=datetime.fromtimestamp(ended["time"] or last_written, UTC),
             code=None if ended["code"] is None else int(ended["code"]),
-            interruption=Cause(reason="Interrupted", message="the run was stopped")
+            interruption=Cause(reason=reasons.INTERRUPTED, message="the run was stopped")
             if ended["stopped"]
             else None,
-            failure=Cause(reason="CannotLaunch", message=tail[0]) if unstarted else None,
+            failure=Cause(reason=reasons.CANNOT_LAUNCH, message=tail[0]) if unstarted else None,
             summary=summary,
             log_tail=tail,
         )

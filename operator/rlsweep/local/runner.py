@@ -11,24 +11,25 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.edits import forbidden_edit
 from rlsweep.api.loading import BadInput
 from rlsweep.api.names import sweep_prefix
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.launch.contract import CannotLaunch
-from rlsweep.launch.prepare import prepare, storage_failure
-from rlsweep.local.folder import RunFolder
+from rlsweep.background import BackgroundSampler
 from rlsweep.local.machine import Machine
 from rlsweep.local.process import AttemptProcess
+from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.spawner import Spawner
+from rlsweep.metrics.reader import Change
 from rlsweep.planning import attempts
-from rlsweep.planning.advisor import Advisor
 from rlsweep.planning.history import History
-from rlsweep.planning.output import Change
+from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import settle
-from rlsweep.planning.search import oversized_grid
+from rlsweep.runtime.contract import CannotLaunch
+from rlsweep.runtime.prepare import prepare, storage_failure
 
 _POLL_SECONDS = 0.05
 _STORE_SECONDS = 0.5
@@ -76,7 +77,7 @@ class Runner:
         self._unstored: set[str] = set()
         self._warned_of_gpus = False
         self._advised = threading.Event()
-        self._advisor = Advisor(self._advised.set)
+        self._advisor = BackgroundSampler(self._advised.set)
         self.interrupts = 0
 
     def interrupt(self) -> None:
@@ -158,7 +159,7 @@ class Runner:
         self._unstored.update(trial.name for trial in result.trials)
         sweep.status = planned.status
         if self.interrupts and (suspended := sweep.status.condition("Suspended")):
-            suspended.reason, suspended.message = "Interrupted", "run it again to go on"
+            suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to go on"
         self._store()
         for trial in list(self._history.active.values()):
             if trial.status.attempt:
@@ -179,12 +180,12 @@ class Runner:
             if process:
                 process.stop(at_once=self.interrupts > 1)
             else:
-                self._close(trial, attempts.Exit(_now(), interruption=Cause(reason="Interrupted")))
+                self._close(trial, attempts.Exit(_now(), interruption=Cause(reason=reasons.INTERRUPTED)))
         elif process is None:
             try:
                 self._start(trial)
             except (CannotLaunch, OSError) as error:
-                cause = storage_failure(error) or Cause(reason="CannotLaunch", message=str(error))
+                cause = storage_failure(error) or Cause(reason=reasons.CANNOT_LAUNCH, message=str(error))
                 self._close(trial, attempts.Exit(_now(), failure=cause))
 
     def _start(self, trial: Trial) -> None:
@@ -193,7 +194,9 @@ class Runner:
         launch = self._machine.launch(sweep, trial, folder.path / trial.name, summary_file)
         gpus = self._free_gpus(math.ceil(launch.gpus))
         if gpus is None:
-            if attempts.wait_for(trial.status, Cause(reason="NoFreeGPU", message="every GPU is in use")):
+            if attempts.wait_for(
+                trial.status, Cause(reason=reasons.NO_FREE_GPU, message="every GPU is in use")
+            ):
                 self._unstored.add(trial.name)
             return
         if launch.setup.training is None:

@@ -8,12 +8,12 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlsweep.api.setup import SETUP_VARIABLE
-from rlsweep.launch import supervisor
+from rlsweep.runtime import supervisor
+from rlsweep.runtime.setup import SETUP_VARIABLE
 
 
 @dataclass(frozen=True)
-class Order:
+class SpawnRequest:
     command: list[str]
     env: dict[str, str]
     exit_file: Path
@@ -28,19 +28,19 @@ class Spawner:
         # By the number of CPUs, to which libraries fit their thread pools as they are imported.
         self._servers: dict[float | None, socket.socket] = {}
 
-    def spawn(self, order: Order) -> None:
+    def spawn(self, request: SpawnRequest) -> None:
         self._children = [child for child in self._children if child.poll() is None]
-        training = json.loads(order.env.get(SETUP_VARIABLE, "{}")).get("training")
+        training = json.loads(request.env.get(SETUP_VARIABLE, "{}")).get("training")
         # CUDA does not survive a fork, and on macOS few libraries do.
-        if training and sys.platform == "linux" and not order.env["CUDA_VISIBLE_DEVICES"]:
+        if training and sys.platform == "linux" and not request.env["CUDA_VISIBLE_DEVICES"]:
             try:
-                return self._fork(order, training["resources"].get("cpu"))
+                return self._fork(request, training["resources"].get("cpu"))
             except OSError:
                 # The server died. A process of its own will show why.
                 pass
-        arguments = [str(order.control), str(order.exit_file), *order.command]
+        arguments = [str(request.control), str(request.exit_file), *request.command]
         command = [sys.executable, "-I", "-S", supervisor.__file__, *arguments]
-        self._start(command, order.env, order.log, order.control)
+        self._start(command, request.env, request.log, request.control)
 
     def close(self) -> None:
         """Call this once every attempt has ended."""
@@ -50,17 +50,17 @@ class Spawner:
             child.terminate()
             child.wait()
 
-    def _fork(self, order: Order, cpus: float | None) -> None:
+    def _fork(self, request: SpawnRequest, cpus: float | None) -> None:
         if cpus not in self._servers:
             self._servers[cpus], theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
                 command = [sys.executable, "-P", "-m", "rlsweep_trainer.forkserver", str(theirs.fileno())]
-                self._start(command, order.env, order.log, theirs.fileno())
+                self._start(command, request.env, request.log, theirs.fileno())
         # In a file, so that sending never waits for the server's imports.
-        with tempfile.TemporaryFile() as request:
-            request.write(json.dumps({"env": order.env, "exitFile": str(order.exit_file)}).encode())
-            request.seek(0)
-            socket.send_fds(self._servers[cpus], [b"1"], [request.fileno(), order.log, order.control])
+        with tempfile.TemporaryFile() as file:
+            file.write(json.dumps({"env": request.env, "exitFile": str(request.exit_file)}).encode())
+            file.seek(0)
+            socket.send_fds(self._servers[cpus], [b"1"], [file.fileno(), request.log, request.control])
 
     def _start(self, command: list[str], env: dict[str, str], log: int, channel: int) -> None:
         process = subprocess.Popen(

@@ -5,20 +5,22 @@ import signal
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from rlsweep.api import limits
+from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.reports import Summary
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Allowance, Attempt, Checkpoint, Progress, Trial, TrialStatus, Verdict
 from rlsweep.api.values import to_json
-from rlsweep.planning import population, rungs
-from rlsweep.planning.output import check_metrics, never_reported, warn
-from rlsweep.planning.progress import rewind
+from rlsweep.metrics.progress import rewind
+from rlsweep.metrics.reader import OutputReader
+from rlsweep.metrics.reports import Summary
+from rlsweep.metrics.trial_warnings import check_metrics, never_reported, warn
+from rlsweep.planning import pbt
+from rlsweep.planning.pruners.rungs import record_rung
 
 # Trying again would only repeat these.
-_FINAL_REASONS = ("InvalidConfig", "TimedOut")
-_BEATEN_REASONS = (rungs.REASON, population.REASON)
+_FINAL_REASONS = (reasons.INVALID_CONFIG, reasons.TIMED_OUT)
+_PRUNED_FOR_GOOD = (reasons.FELL_BEHIND, reasons.OUTPERFORMED)
 # How long a trial that has met a stop criterion may take to finish its step, save and export.
 WIND_DOWN = timedelta(minutes=10)
 _LONGEST_BACKOFF = 60
@@ -66,6 +68,18 @@ def started(status: TrialStatus, time: datetime) -> None:
     status.phase, status.reason, status.message = "Running", None, None
 
 
+def output_reader(spec: SweepSpec) -> OutputReader:
+    """A reader for one attempt's output that also records rungs for pruning, and pauses for PBT."""
+    return OutputReader(spec, _after_report)
+
+
+def _after_report(spec: SweepSpec, trial: Trial, undecided: bool) -> None:
+    if undecided and spec.pruning and not trial.spec.confirmation:
+        record_rung(trial.status, spec.pruning)
+    if spec.search.pbt and trial.status.verdict is None:
+        trial.status.verdict = pbt.pause_verdict(trial, spec.search.pbt)
+
+
 def wait_for(status: TrialStatus, cause: Cause | None) -> bool:
     """Record what holds the attempt up. Returns whether that is news."""
     assert status.attempt
@@ -88,7 +102,7 @@ def should_stop(status: TrialStatus, spec: SweepSpec, now: datetime) -> bool:
 
 
 def reports_lost(status: TrialStatus, why: str) -> None:
-    warn(status, "ReportsLost", f"some reports may be missing from the score: {why}")
+    warn(status, reasons.REPORTS_LOST, f"some reports may be missing from the score: {why}")
 
 
 def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
@@ -115,18 +129,18 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
         # Its last step happened to end a round.
         verdict = status.verdict = None
     explained = verdict or finished or interruption or attempt.failure
-    if not explained and population.paused_unseen(trial, spec, ending.summary):
-        interruption = Cause(reason="ReportsLost", message="it runs again to repeat its reports")
+    if not explained and pbt.paused_unseen(trial, spec, ending.summary):
+        interruption = Cause(reason=reasons.REPORTS_LOST, message="it runs again to repeat its reports")
 
     if verdict and verdict.phase == "Pending":
-        population.pause(trial)
+        pbt.pause(trial)
     elif verdict:
         _conclude_once_judged(trial, spec, verdict, ending.time)
     elif interruption:
         _queue_again(status, interruption, ending.time, backoff=attempt.withdrawn is None)
     elif ending.code == 0 and not ending.failure:
-        verdict = Verdict(phase="Succeeded", reason="Completed", message="it ran to its end")
-        _conclude_once_judged(trial, spec, population.idle_verdict(trial) or verdict, ending.time)
+        verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it ran to its end")
+        _conclude_once_judged(trial, spec, pbt.idle_verdict(trial) or verdict, ending.time)
     else:
         cause = ending.failure or attempt.failure or _exit_cause(ending)
         status.failures += 1
@@ -164,34 +178,34 @@ def conclude(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) ->
             check_metrics(spec, status)
         if spec.search.pbt and not (status.pause or trial.spec.parent) and trial.spec.folder:
             _check_checkpoints(trial, spec.search.pbt.interval)
-    if verdict.phase == "Succeeded" or verdict.reason in _BEATEN_REASONS:
+    if verdict.phase == "Succeeded" or verdict.reason in _PRUNED_FOR_GOOD:
         # It will never go on, and these are most of its size.
         status.progress, status.resume = Progress(), None
 
 
 def may_retry(status: TrialStatus, spec: SweepSpec) -> bool:
     """Whether an edit gives a failed trial another chance. A diverged seed stands, as a result."""
-    if status.reason == "Diverged":
+    if status.reason == reasons.DIVERGED:
         return False
     allowed = status.failed_under or Allowance()
-    if status.reason == "TimedOut" and (seconds := allowed.trial_timeout_seconds):
+    if status.reason == reasons.TIMED_OUT and (seconds := allowed.trial_timeout_seconds):
         return spec.trial_timeout_seconds is None or spec.trial_timeout_seconds > seconds
     return spec.retries > allowed.retries
 
 
 def reopen(status: TrialStatus) -> None:
-    if status.reason == "NoMetric":
+    if status.reason == reasons.NO_METRIC:
         # It ran to its end, so it would report nothing more from its checkpoint.
         status.resume = None
     status.phase, status.completion_time, status.setbacks = "Pending", None, 0
-    status.reason, status.message = "Reopened", "the Sweep was edited, so the trial goes on"
+    status.reason, status.message = reasons.REOPENED, "the Sweep was edited, so the trial goes on"
 
 
 def _winds_down(verdict: Verdict, spec: SweepSpec, attempt: Attempt) -> bool:
     """The bundled trainer applies `stop` itself, and the goal that it was launched with."""
     if not spec.trainer.bundled or verdict.phase != "Succeeded":
         return False
-    return verdict.reason == "StopCriterionMet" or attempt.goal == spec.scoring.goal
+    return verdict.reason == reasons.STOP_CRITERION_MET or attempt.goal == spec.scoring.goal
 
 
 def _step_unfinished(status: TrialStatus, spec: SweepSpec) -> bool:
@@ -199,7 +213,7 @@ def _step_unfinished(status: TrialStatus, spec: SweepSpec) -> bool:
     if spec.trainer.reports != "KeyValue" or spec.objective is None or status.verdict is None:
         return False
     scored = spec.objective.metric in status.progress.step_metrics
-    return status.verdict.reason == "StopCriterionMet" and not scored
+    return status.verdict.reason == reasons.STOP_CRITERION_MET and not scored
 
 
 def _queue_again(status: TrialStatus, cause: Cause, time: datetime, backoff: bool) -> None:
@@ -216,17 +230,18 @@ def _unusable_score(status: TrialStatus, spec: SweepSpec) -> Verdict | None:
         return None
     metric = spec.objective.metric
     if OBJECTIVE in status.scores:
-        return Verdict(phase="Failed", reason="Diverged", message=f"{metric} ended as NaN or infinite")
-    message = never_reported(metric, status)
+        return Verdict(phase="Failed", reason=reasons.DIVERGED, message=f"{metric} ended as NaN or infinite")
+    others = {spec.scoring.metric_specs[key].metric for key in status.scores}
+    message = never_reported(metric, {*status.metrics, *others})
     if not status.metrics and not spec.trainer.bundled:
-        message += '; print RLSWEEP {"metrics": {...}} lines, or NAME=NUMBER with trainer.reports: KeyValue'
-    return Verdict(phase="Failed", reason="NoMetric", message=message)
+        message += ' Print RLSWEEP {"metrics": {...}} lines, or NAME=NUMBER with trainer.reports: KeyValue.'
+    return Verdict(phase="Failed", reason=reasons.NO_METRIC, message=message)
 
 
 def _check_checkpoints(trial: Trial, interval: int) -> None:
     if (trial.status.step or 0) >= 2 * interval:
         message = "a trial took no part in PBT, as it reported no checkpoint on its way; report one at each "
-        warn(trial.status, "NotInPopulation", f"{message}multiple of search.pbt.interval")
+        warn(trial.status, reasons.NOT_IN_POPULATION, f"{message}multiple of search.pbt.interval")
 
 
 def _exit_cause(ending: Exit) -> Cause:
@@ -236,14 +251,17 @@ def _exit_cause(ending: Exit) -> Cause:
         message += f" ({signal.Signals(code - 128).name})"
     last = next((line.strip() for line in reversed(ending.log_tail) if line.strip()), None)
     full = any(sign in line for line in ending.log_tail for sign in _FULL_SIGNS)
-    return Cause(reason="StorageFull" if full else "Error", message=f"{message}: {last}" if last else message)
+    return Cause(
+        reason=reasons.STORAGE_FULL if full else reasons.ERROR,
+        message=f"{message}: {last}" if last else message,
+    )
 
 
 def _take_summary(trial: Trial, summary: Summary, finished: bool) -> None:
     status = trial.status
     status.device = status.device or summary.device
-    lost = [warning for warning in status.warnings if warning.reason == "ReportsLost"]
-    ours = status.verdict and status.verdict.reason != "StopCriterionMet"
+    lost = [warning for warning in status.warnings if warning.reason == reasons.REPORTS_LOST]
+    ours = status.verdict and status.verdict.reason != reasons.STOP_CRITERION_MET
     if finished and not ours and (lost or status.step != summary.step):
         status.step, status.scores, status.verdict = summary.step, summary.scores, summary.verdict
         status.metrics |= summary.metrics

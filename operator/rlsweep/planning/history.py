@@ -4,17 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol, TypeVar
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.scoring import Question, Scoring
+from rlsweep.api.scoring import MetricSpec, Scoring
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
 
 # The reasons with which the end of a sweep cuts its trials short.
-HALT_REASONS = ("GoalReached", "DeadlineExceeded", "SweepFailed")
+HALT_REASONS = (reasons.GOAL_REACHED, reasons.DEADLINE_EXCEEDED, reasons.SWEEP_FAILED)
 
 
 class Index(Protocol):
-    """What one search method wants to know of the Trials. It may use only the spec's fixed fields."""
+    """What one search method needs to know of the Trials. It may use the parameters and the fixed fields."""
 
     def __init__(self, spec: SweepSpec) -> None: ...
 
@@ -28,7 +29,7 @@ class History:
     """Everything here follows from the Trials alone, whatever the order in which they were put."""
 
     def __init__(self, scoring: Scoring, trials: Iterable[Trial] = ()) -> None:
-        self._questions = scoring.questions
+        self._metric_specs = scoring.metric_specs
         self._trials: dict[str, Trial] = {}
         self._ended: dict[str, str] = {}
         self.by_index: dict[int, Trial] = {}
@@ -36,18 +37,15 @@ class History:
         self.failed: dict[str, Trial] = {}
         self.halted: dict[str, Trial] = {}
         self.ended_counts: Counter[str] = Counter()
-        self.points: set[str] = set()
         self.next_index = 0
-        # The trials that count toward maxTrials: all but confirmations and clones.
+        # How many trials count toward maxTrials.
         self.searched = 0
-        # By question, the best of the succeeded trials, confirmations aside.
+        # By objective or ranking, the best of the succeeded trials, confirmations aside.
         self.leaders: dict[str, Trial] = {}
         # By reason and index, the warnings of the ended trials.
         self.warnings: dict[str, dict[int, Cause]] = {}
-        # For searches to keep what would be slow to work out again. It never changes a result.
-        self.memo: dict[str, Any] = {}
-        # Each index, with the names of the trials that it has yet to see.
-        self._indexes: dict[type, tuple[Any, dict[str, None]]] = {}
+        self._indexes: dict[type, Any] = {}
+        self._indexed_parameters: object = None
         for trial in trials:
             self.put(trial)
 
@@ -64,29 +62,32 @@ class History:
         return self._trials[name]
 
     def index(self, kind: type[_Index], spec: SweepSpec) -> _Index:
-        """That index, up to date. It is built on first use, so a sweep pays only for the methods it uses."""
-        if kind not in self._indexes:
-            self._indexes[kind] = (kind(spec), dict.fromkeys(self._trials))
-        index, unseen = self._indexes[kind]
-        for name in unseen:
-            index.put(self._trials[name])
-        unseen.clear()
+        """That index. Unless the history keeps one for this spec, it is built for this call alone."""
+        if kind in self._indexes and spec.parameters is self._indexed_parameters:
+            return self._indexes[kind]
+        index = kind(spec)
+        for trial in self:
+            index.put(trial)
         return index
+
+    def keep_indexes(self, kinds: Iterable[type[Index]], spec: SweepSpec) -> None:
+        """Update these indexes with each `put` from now on. That changes no result, but saves time."""
+        self._indexes = {kind: self.index(kind, spec) for kind in kinds}
+        self._indexed_parameters = spec.parameters
 
     def put(self, trial: Trial) -> None:
         """Add a Trial, or take note that it has changed phase. A succeeded Trial never changes again."""
         name, status = trial.name, trial.status
         for index in (self.active, self.failed, self.halted):
             index.pop(name, None)
-        for _, unseen in self._indexes.values():
-            unseen[name] = None
-        self.searched += not (name in self._trials or trial.spec.confirmation or trial.spec.parent)
+        for kept in self._indexes.values():
+            kept.put(trial)
+        self.searched += name not in self._trials and is_search_trial(trial)
         if name in self._ended:
             self.ended_counts[self._ended.pop(name)] -= 1
             for holders in self.warnings.values():
                 holders.pop(trial.spec.index, None)
         self._trials[name] = self.by_index[trial.spec.index] = trial
-        self.points.add(trial.spec.point)
         self.next_index = max(self.next_index, trial.spec.index + 1)
         if not status.ended:
             self.active[name] = trial
@@ -100,15 +101,20 @@ class History:
         elif status.phase == "Pruned" and status.reason in HALT_REASONS:
             self.halted[name] = trial
         elif status.phase == "Succeeded" and not trial.spec.confirmation:
-            for key, question in self._questions.items():
-                if leader := best_of([trial, self.leaders.get(key, trial)], key, question):
+            for key, metric_spec in self._metric_specs.items():
+                if leader := best_of([trial, self.leaders.get(key, trial)], key, metric_spec):
                     self.leaders[key] = leader
 
 
-def best_of(trials: Iterable[Trial], key: str, question: Question) -> Trial | None:
-    """The trial with the best finite score for that question; ties go to the lower index."""
+def is_search_trial(trial: Trial) -> bool:
+    """Whether it counts toward maxTrials. Confirmations and PBT's clones do not."""
+    return not (trial.spec.confirmation or trial.spec.parent)
+
+
+def best_of(trials: Iterable[Trial], key: str, metric_spec: MetricSpec) -> Trial | None:
+    """The trial with the best finite score for that metric spec; ties go to the lower index."""
     scored = [
-        (-question.sign * score.value, trial.spec.index, trial)
+        (-metric_spec.sign * score.value, trial.spec.index, trial)
         for trial in trials
         if (score := trial.status.scores.get(key)) and score.value is not None
     ]

@@ -6,20 +6,24 @@ an open attempt is launched, and one for which `attempts.should_stop` holds is s
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from typing import Protocol
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.sweep import Sweep, SweepStatus, TrialCounts
+from rlsweep.api.sweep import Sweep, SweepSpec, SweepStatus, TrialCounts
 from rlsweep.api.trial import Trial, Verdict
-from rlsweep.planning import attempts, endings, population, search
-from rlsweep.planning.advice import Advice, Request
-from rlsweep.planning.advisor import Advisor
-from rlsweep.planning.agenda import Agenda, Order, new_trial
-from rlsweep.planning.conditions import conditions, degradation, stall
-from rlsweep.planning.endings import Ending
-from rlsweep.planning.history import History
-from rlsweep.planning.progress import goal_verdict
-from rlsweep.planning.pruning import Pruner
-from rlsweep.planning.standings import standings
+from rlsweep.metrics.progress import goal_verdict
+from rlsweep.planning import attempts, end_conditions, pbt
+from rlsweep.planning.best import best_results
+from rlsweep.planning.end_conditions import Ending
+from rlsweep.planning.history import History, Index
+from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial, planned_trials
+from rlsweep.planning.pruners.rungs import RungJudge, RungScores
+from rlsweep.planning.samplers import sampler_named
+from rlsweep.planning.samplers.observations import Observations
+from rlsweep.planning.samplers.suggestions import SearchProgress, Suggestion, SuggestionRequest
+from rlsweep.planning.seeds.groups import Groups
+from rlsweep.planning.sweep_status import conditions, degraded_cause, stalled_cause
 
 
 @dataclass
@@ -32,28 +36,37 @@ class Plan:
     # The time to live has run out.
     expired: bool = False
     # Slow work that free slots wait for. Plan again with its answer.
-    request: Request | None = None
+    request: SuggestionRequest | None = None
 
 
-def plan(sweep: Sweep, history: History, now: datetime, advice: Advice | None = None) -> Plan:
+class Background(Protocol):
+    """Answers requests outside the planner's thread, as rlsweep.background does."""
+
+    suggestion: Suggestion | None
+
+    def ask(self, request: SuggestionRequest, seen: Suggestion | None) -> None: ...
+
+
+def plan(sweep: Sweep, history: History, now: datetime, suggestion: Suggestion | None = None) -> Plan:
     """Changes none of its arguments."""
-    return _Pass(sweep, history, now, advice).run()
+    return _Pass(sweep, history, now, suggestion).run()
 
 
-def settle(sweep: Sweep, history: History, now: datetime, advisor: Advisor | None = None) -> Plan:
+def settle(sweep: Sweep, history: History, now: datetime, background: Background | None = None) -> Plan:
     """Plan until nothing more changes, applying each plan to `sweep` and `history`.
 
-    A request is left with the `advisor`; without one, it is answered here.
+    A slow sampler's request is handed to `background`. Without one, it is answered here.
     """
+    history.keep_indexes(_indexes_for(sweep.spec), sweep.spec)
     changed: dict[str, Trial] = {}
-    advice = advisor.advice if advisor else None
+    suggestion = background.suggestion if background else None
     while True:
-        result = plan(sweep, history, now, advice)
+        result = plan(sweep, history, now, suggestion)
         sweep.status = result.status
-        if result.request and advisor:
-            advisor.ask(result.request, advice)
+        if result.request and background:
+            background.ask(result.request, suggestion)
         elif result.request:
-            advice = result.request.answer()
+            suggestion = result.request.answer()
             continue
         if not result.trials:
             result.trials = list(changed.values())
@@ -63,16 +76,27 @@ def settle(sweep: Sweep, history: History, now: datetime, advisor: Advisor | Non
             changed[trial.name] = trial
 
 
+def _indexes_for(spec: SweepSpec) -> list[type[Index]]:
+    used: dict[type[Index], object] = {
+        SearchProgress: True,
+        Groups: spec.over_seeds,
+        Observations: sampler_named(spec.algorithm).adaptive,
+        RungScores: spec.pruning,
+        pbt.LatestRound: spec.search.pbt,
+    }
+    return [kind for kind, needed in used.items() if needed]
+
+
 class _Pass:
-    def __init__(self, sweep: Sweep, history: History, now: datetime, advice: Advice | None) -> None:
+    def __init__(self, sweep: Sweep, history: History, now: datetime, suggestion: Suggestion | None) -> None:
         self.sweep, self.spec, self.history, self.now = sweep, sweep.spec, history, now
         self.edited = sweep.status.observed_generation != sweep.metadata.generation
         self.index = max(history.next_index, sweep.status.next_index)
         self.start = self._start_time()
         self.changed: dict[str, Trial] = {}
         self.alarms: list[datetime] = []
-        self.agenda = Agenda(sweep, history, advice)
-        self.pruner = Pruner(self.spec, history)
+        self.next_trials = NextTrials(sweep, history, suggestion)
+        self.rungs = RungJudge(self.spec, history)
 
     def run(self) -> Plan:
         if self.sweep.status.ending and not self.edited and not self.history.active:
@@ -80,22 +104,22 @@ class _Pass:
         retried = self._retried()
         for trial in self._active():
             self._judge(trial)
-        goal = endings.goal_reached(self.spec, self.history, self._active())
+        goal = end_conditions.goal_reached(self.spec, self.history, self._active())
         if goal and self.spec.confirm:
             # The goal ends only the search, as a lucky seed may have reached it.
-            self.agenda.end_search()
+            self.next_trials.end_search()
             self._stop(goal, [trial for trial in self._active() if not trial.spec.confirmation])
-        revived = [self.history[name] for name in (*retried, *self.history.halted)]
-        revived = [trial for trial in revived if trial.spec.confirmation or not goal]
-        halt = (None if self.spec.confirm else goal) or self._halt(retried, revived)
+        reopened = [self.history[name] for name in (*retried, *self.history.halted)]
+        reopened = [trial for trial in reopened if trial.spec.confirmation or not goal]
+        halt = (None if self.spec.confirm else goal) or self._halt(retried, reopened)
         if halt:
             self._stop(halt, self._active())
         else:
-            for trial in revived:
+            for trial in reopened:
                 attempts.reopen(self._edit(trial).status)
             self._withdraw()
             if not self.spec.suspend:
-                self._evolve()
+                self._end_pbt_round()
                 self._launch()
         return self._finish(self._status(halt, goal))
 
@@ -104,7 +128,7 @@ class _Pass:
         if self.spec.suspend and not status.ending:
             return None
         # A sweep that goes on after its end gets its whole deadline again, unless that is what ended it.
-        fresh = status.ending and self.edited and status.ending.reason != "DeadlineExceeded"
+        fresh = status.ending and self.edited and status.ending.reason != reasons.DEADLINE_EXCEEDED
         return self.now if fresh or status.start_time is None else status.start_time
 
     def _edit(self, trial: Trial) -> Trial:
@@ -124,13 +148,13 @@ class _Pass:
     def _judge(self, trial: Trial) -> None:
         if trial.status.unjudged:
             trial = self._edit(trial)
-            self.pruner.judge(trial)
+            self.rungs.judge(trial)
         status, attempt = trial.status, trial.status.attempt
         if status.verdict is None:
             if verdict := goal_verdict(status, self.spec.scoring) or self._time_out(trial):
-                self._give(trial, verdict)
+                self._set_verdict(trial, verdict)
         elif status.verdict.time is None:
-            self._give(trial, status.verdict)
+            self._set_verdict(trial, status.verdict)
         elif attempt and self.now < status.verdict.time + attempts.WIND_DOWN:
             self.alarms.append(status.verdict.time + attempts.WIND_DOWN)
 
@@ -143,26 +167,26 @@ class _Pass:
             self.alarms.append(due)
             return None
         return Verdict(
-            phase="Failed", reason="TimedOut", message=f"it ran for trialTimeoutSeconds, {limit} s"
+            phase="Failed", reason=reasons.TIMED_OUT, message=f"it ran for trialTimeoutSeconds, {limit} s"
         )
 
-    def _give(self, trial: Trial, verdict: Verdict) -> None:
+    def _set_verdict(self, trial: Trial, verdict: Verdict) -> None:
         trial = self._edit(trial)
         if trial.status.attempt:
             trial.status.verdict = verdict.model_copy(update={"time": self.now})
         else:
             attempts.conclude(trial, self.spec, verdict, self.now)
 
-    def _halt(self, retried: set[str], revived: list[Trial]) -> Ending | None:
+    def _halt(self, retried: set[str], reopened: list[Trial]) -> Ending | None:
         """Why nothing more may run, if that is so."""
         active = self._active()
-        halt = endings.storage_missing(self.sweep) or endings.too_many_failures(
+        halt = end_conditions.storage_missing(self.sweep) or end_conditions.too_many_failures(
             self.spec, self.history, retried
         )
-        late = endings.deadline_passed(self.spec, self.start, self.now)
-        if halt is None and late and (active or revived or self.agenda.has_more()):
+        late = end_conditions.deadline_passed(self.spec, self.start, self.now)
+        if halt is None and late and (active or reopened or self.next_trials.has_more()):
             return late
-        if not late and (due := endings.deadline(self.spec, self.start)):
+        if not late and (due := end_conditions.deadline(self.spec, self.start)):
             self.alarms.append(due)
         return halt
 
@@ -170,7 +194,7 @@ class _Pass:
         for trial in trials:
             attempt = trial.status.attempt
             if trial.status.verdict is None and not (attempt and attempt.exit_time):
-                self._give(trial, halt.verdict)
+                self._set_verdict(trial, halt.verdict)
 
     def _withdraw(self) -> None:
         """Take back what is suspended, and what still waits but no longer fits the Sweep."""
@@ -184,30 +208,30 @@ class _Pass:
             if attempt is None or attempt.withdrawn or attempt.exit_time or trial.status.verdict:
                 continue
             if self.spec.suspend:
-                cause = Cause(reason="Suspended", message="its sweep is suspended")
+                cause = Cause(reason=reasons.SUSPENDED, message="its sweep is suspended")
             elif attempt.goal not in (None, self.spec.scoring.goal):
-                cause = Cause(reason="Replaced", message="it would have stopped at the earlier goal")
+                cause = Cause(reason=reasons.REPLACED, message="it would have stopped at the earlier goal")
             elif attempt.start_time:
                 continue
             elif attempt.template != template:
-                cause = Cause(reason="Replaced", message="the Sweep was edited before its pod started")
+                cause = Cause(reason=reasons.REPLACED, message="the Sweep was edited before its pod started")
             elif (room := room - 1) < 0:
-                cause = Cause(reason="Queued", message="parallelism was lowered before its pod started")
+                cause = Cause(reason=reasons.QUEUED, message="parallelism was lowered before its pod started")
             else:
                 continue
             self._edit(trial).status.attempt = attempt.model_copy(update={"withdrawn": cause})
 
-    def _evolve(self) -> None:
+    def _end_pbt_round(self) -> None:
         """Between two rounds of PBT, put clones of the strong in the place of the weak."""
         if self.spec.search.pbt is None or self.changed:
             return
-        turn = population.turn(self.spec, self.history, complete=not self.agenda.has_more())
-        for trial in turn.going_on:
-            population.release(self._edit(trial).status)
-        for trial, verdict in turn.beaten:
-            self._give(trial, verdict)
-        for parameters, parent in turn.clones:
-            self._add(Order(parameters, parent=parent))
+        result = pbt.round_result(self.spec, self.history, complete=not self.next_trials.has_more())
+        for trial in result.continuing:
+            pbt.unpause(self._edit(trial).status)
+        for trial, verdict in result.outperformed:
+            self._set_verdict(trial, verdict)
+        for parameters, parent in result.clones:
+            self._add(NextTrial(parameters, parent=parent))
 
     def _launch(self) -> None:
         active = self._active()
@@ -222,11 +246,11 @@ class _Pass:
                     attempts.begin(self._edit(trial), self.spec, self.now)
         # What comes next rests on the history, which has yet to hear of these changes.
         if slots > 0 and not self.changed:
-            for order in self.agenda.take(slots):
-                attempts.begin(self._add(order), self.spec, self.now)
+            for wanted in self.next_trials.take(slots):
+                attempts.begin(self._add(wanted), self.spec, self.now)
 
-    def _add(self, order: Order) -> Trial:
-        trial = new_trial(self.sweep, self.index, order, self.now)
+    def _add(self, wanted: NextTrial) -> Trial:
+        trial = new_trial(self.sweep, self.index, wanted, self.now)
         self.index += 1
         self.changed[trial.name] = trial
         return trial
@@ -239,22 +263,27 @@ class _Pass:
                 update={"next_index": self.index, "start_time": self.start or old.start_time}
             )
         active = self._active()
-        best, rankings = standings(self.spec, history, active)
-        over = not active and (halt is not None or not self.agenda.has_more())
+        best, rankings = best_results(self.spec, history, active)
+        over = not active and (halt is not None or not self.next_trials.has_more())
         ending = (
-            endings.outcome(self.spec, history, best, halt or self.agenda.failure or goal) if over else None
+            end_conditions.outcome(self.spec, history, best, halt or self.next_trials.failure or goal)
+            if over
+            else None
         )
         end = Cause(reason=ending.reason, message=ending.message) if ending else None
         suspended = self.spec.suspend and not over and not any(trial.status.attempt for trial in active)
         causes = {
             "Complete": end if ending and ending.succeeded else None,
             "Failed": end if ending and not ending.succeeded else None,
-            "Suspended": Cause(reason="Suspended", message="spec.suspend is true") if suspended else None,
-            "Stalled": None if suspended else stall(active),
-            "Degraded": degradation(sweep, history, active),
+            "Suspended": Cause(reason=reasons.SUSPENDED, message="spec.suspend is true")
+            if suspended
+            else None,
+            "Stalled": None if suspended else stalled_cause(active),
+            "Degraded": degraded_cause(sweep, history, active),
         }
         running = sum(trial.status.phase == "Running" for trial in active)
         ended = len(history) - len(active)
+        planned = planned_trials(self.spec, self.next_trials.progress.space, len(history), history.searched)
         status = SweepStatus(
             observed_generation=sweep.metadata.generation,
             conditions=conditions(old, causes, sweep.metadata.generation, self.now),
@@ -266,7 +295,7 @@ class _Pass:
                 pruned=history.ended_counts["Pruned"],
                 failed=history.ended_counts["Failed"],
             ),
-            done=f"{ended}/{len(history) if over else search.planned_trials(self.spec, history)}",
+            done=f"{ended}/{len(history) if over else planned}",
             best=best,
             rankings=rankings,
             folder=old.folder,
@@ -283,7 +312,7 @@ class _Pass:
         return status
 
     def _finish(self, status: SweepStatus) -> Plan:
-        result = Plan(status, list(self.changed.values()), request=self.agenda.request)
+        result = Plan(status, list(self.changed.values()), request=self.next_trials.request)
         ttl = self.spec.ttl_seconds_after_finished
         if status.completion_time and not self.changed:
             self.alarms = [] if ttl is None else [status.completion_time + timedelta(seconds=ttl)]

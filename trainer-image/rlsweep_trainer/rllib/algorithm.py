@@ -7,6 +7,7 @@ from typing import Any
 
 import ray
 
+from rlsweep.api import reasons
 from rlsweep_trainer import export, hardware, output, ray_internals, ray_runtime, stepping
 from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.failures import InvalidConfig
@@ -49,7 +50,9 @@ class AlgorithmStepper:
             output.warn(reason, message)
         if self._aliases:
             renamed = "; ".join(f"{old} is now {new}" for old, new in self._aliases.items())
-            output.warn("MetricTranslated", f"old RLlib metrics are reported under both names: {renamed}")
+            output.warn(
+                reasons.METRIC_TRANSLATED, f"old RLlib metrics are reported under both names: {renamed}"
+            )
         (attempt.folder / EFFECTIVE_CONFIG_FILE).write_text(json.dumps(_effective(config), indent=2) + "\n")
         self._algorithm = _build(config, attempt)
 

@@ -9,6 +9,7 @@ from ray.rllib.algorithms.registry import ALGORITHMS
 from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModule, RLModuleSpec
 
+from rlsweep.api import reasons
 from rlsweep.api.trainer import GPU, RLlib
 from rlsweep_trainer import attention, imports
 from rlsweep_trainer.failures import InvalidConfig, hint, one_line
@@ -44,9 +45,11 @@ class Configured:
         """Messages by their reason."""
         messages = {}
         if self.translated:
-            messages["ConfigTranslated"] = f"old RLlib settings were translated: {'; '.join(self.translated)}"
+            messages[reasons.CONFIG_TRANSLATED] = (
+                f"old RLlib settings were translated: {'; '.join(self.translated)}"
+            )
         if self.without_gpu:
-            messages["GPUNotGranted"] = (
+            messages[reasons.GPU_NOT_GRANTED] = (
                 f"config has {', '.join(self.without_gpu)}, but the trial has no GPU and trains on the CPU; "
                 f"a GPU comes from resources.limits.{GPU}"
             )

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from rlsweep.api.layout import JOURNAL, VERSION, Entry, read_journal
+from rlsweep.api import reasons
+from rlsweep.runtime.trial_files import JOURNAL, VERSION, Entry, read_journal
 from rlsweep_trainer.failures import Failure
-from rlsweep_trainer.storage.folder import Folder
+from rlsweep_trainer.storage.trial_folder import Folder
 
 _FILE_BYTES = 256 * 1024
 
@@ -22,7 +23,7 @@ class Journal:
         earlier = read_journal(folder.path)
         if earlier.owners - {owner}:
             cure = "move its files away, or choose another storage.uri"
-            raise Failure("StorageInUse", f"the trial's folder belongs to another Sweep; {cure}")
+            raise Failure(reasons.STORAGE_IN_USE, f"the trial's folder belongs to another Sweep; {cure}")
         self._entries, self.finished = earlier.entries, earlier.finished
 
     def rewind(self, whole: set[str]) -> list[Entry]:

@@ -9,7 +9,8 @@ from typing import Any
 from ray.tune import Trainable
 from ray.tune.result import TRIAL_INFO
 
-from rlsweep.api.layout import read_manifest
+from rlsweep.api import reasons
+from rlsweep.runtime.trial_files import read_manifest
 from rlsweep_trainer import output, ray_internals
 from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.failures import InvalidConfig, one_line
@@ -28,7 +29,7 @@ class TrainableStepper:
         policy = attempt.training.checkpoints
         if not self.can_save and (policy.every or policy.at_end):
             output.warn(
-                "CannotSave",
+                reasons.CANNOT_SAVE,
                 f"{self._name} has no save_checkpoint, so an interrupted trial starts again; "
                 "add it and load_checkpoint, or set checkpoints: {every: 0, atEnd: false}",
             )

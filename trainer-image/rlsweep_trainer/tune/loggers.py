@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from rlsweep.api.reports import Report
+from rlsweep.metrics.reports import Report
 from rlsweep_trainer.metrics import Result, flatten, numbers
 
 

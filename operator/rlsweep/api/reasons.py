@@ -1,0 +1,86 @@
+"""The reasons in conditions, Trials and Events. Programs match on them, so none may be renamed."""
+
+# Why a sweep ended.
+TRIALS_ENDED = "TrialsEnded"
+GOAL_REACHED = "GoalReached"
+TOO_MANY_FAILURES = "TooManyFailures"
+NO_TRIAL_SUCCEEDED = "NoTrialSucceeded"
+REQUIREMENT_NOT_MET = "RequirementNotMet"
+NOT_CONFIRMED = "NotConfirmed"
+DEADLINE_EXCEEDED = "DeadlineExceeded"
+SEARCH_FAILED = "SearchFailed"
+INVALID_SPEC = "InvalidSpec"
+NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
+
+# Why a trial succeeded or was pruned.
+COMPLETED = "Completed"
+STOP_CRITERION_MET = "StopCriterionMet"
+FELL_BEHIND = "FellBehind"
+OUTPERFORMED = "Outperformed"
+NOTHING_LEFT = "NothingLeft"
+SWEEP_FAILED = "SweepFailed"
+
+# Why an attempt failed.
+ERROR = "Error"
+EXCEPTION = "Exception"
+OUT_OF_MEMORY = "OutOfMemory"
+CANNOT_LAUNCH = "CannotLaunch"
+SETUP_FAILED = "SetupFailed"
+TIMED_OUT = "TimedOut"
+DIVERGED = "Diverged"
+NO_METRIC = "NoMetric"
+INVALID_CONFIG = "InvalidConfig"
+STORAGE_FULL = "StorageFull"
+STORAGE_NOT_WRITABLE = "StorageNotWritable"
+STORAGE_UNREACHABLE = "StorageUnreachable"
+STORAGE_IN_USE = "StorageInUse"
+CHECKPOINT_MISSING = "CheckpointMissing"
+LATER_FORMAT = "LaterFormat"
+
+# Why a trial is pending again.
+PREEMPTED = "Preempted"
+INTERRUPTED = "Interrupted"
+SUSPENDED = "Suspended"
+REPLACED = "Replaced"
+QUEUED = "Queued"
+REOPENED = "Reopened"
+ROUND_ENDED = "RoundEnded"
+
+# Why an attempt waits.
+QUOTA_EXCEEDED = "QuotaExceeded"
+POD_SECURITY_REFUSED = "PodSecurityRefused"
+CREATE_REFUSED = "CreateRefused"
+CLAIM_NOT_SHARED = "ClaimNotShared"
+BAD_POD_TEMPLATE = "BadPodTemplate"
+NAME_TAKEN = "NameTaken"
+BACKING_OFF = "BackingOff"
+POD_NOT_ENDING = "PodNotEnding"
+LOG_UNREADABLE = "LogUnreadable"
+API_ERROR = "ApiError"
+OPERATOR_ERROR = "OperatorError"
+SLOW_START = "SlowStart"
+NO_FREE_GPU = "NoFreeGPU"
+
+# Waits that Kubernetes names.
+UNSCHEDULABLE = "Unschedulable"
+PULLING = "Pulling"
+ERR_IMAGE_PULL = "ErrImagePull"
+INVALID_IMAGE_NAME = "InvalidImageName"
+CREATE_CONTAINER_CONFIG_ERROR = "CreateContainerConfigError"
+
+# Warnings.
+METRIC_NOT_REPORTED = "MetricNotReported"
+BAD_REPORT = "BadReport"
+REPORTS_LOST = "ReportsLost"
+NO_STORAGE = "NoStorage"
+NOT_IN_POPULATION = "NotInPopulation"
+GPU_UNAVAILABLE = "GPUUnavailable"
+GPU_NOT_GRANTED = "GPUNotGranted"
+CANNOT_SAVE = "CannotSave"
+CONFIG_TRANSLATED = "ConfigTranslated"
+METRIC_TRANSLATED = "MetricTranslated"
+
+# Events, and conditions that no longer hold.
+STARTED = "Started"
+RESUMED = "Resumed"
+CLEARED = "Cleared"

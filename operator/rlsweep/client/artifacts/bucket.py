@@ -1,0 +1,40 @@
+"""Reads from S3 or Google Cloud Storage, with this machine's own credentials."""
+
+import contextlib
+import fnmatch
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rlsweep.api.loading import BadInput
+from rlsweep.client.artifacts.archive import stays_inside
+from rlsweep.client.extras import require
+
+
+@contextlib.contextmanager
+def from_bucket(folder: str, patterns: Sequence[str]) -> Iterator[Path]:
+    require("reading a bucket", "analysis", "pyarrow")
+    from rlsweep.runtime import buckets
+
+    root = folder.partition("://")[2]
+    # One listing of what all the patterns start with: a trial's folder, or else the sweep's.
+    firsts = {pattern.partition("/")[0] for pattern in patterns}
+    start = f"{min(firsts)}/" if len(firsts) == 1 and not re.search(r"[*?\[]", min(firsts)) else ""
+    with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
+        try:
+            store = buckets.connect(folder)
+            names = [start + name for name in buckets.list_files(store, f"{root}/{start}".rstrip("/"))]
+            wanted = [n for n in names if stays_inside(n) and any(_matches(n, each) for each in patterns)]
+            with ThreadPoolExecutor(buckets.TRANSFERS) as pool:
+                list(pool.map(lambda n: buckets.download(store, f"{root}/{n}", Path(scratch, n)), wanted))
+        except (OSError, ValueError) as error:
+            cure = "set credentials that may read it and, for S3 outside AWS, AWS_ENDPOINT_URL"
+            raise BadInput(f"cannot read {folder}: {error}; {cure}") from None
+        yield Path(scratch)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    parts, wanted = name.split("/"), pattern.split("/")
+    return len(parts) >= len(wanted) and all(map(fnmatch.fnmatchcase, parts, wanted))

@@ -1,0 +1,1 @@
+"""Where the SDK finds a sweep: on a cluster, or in a run folder."""

@@ -1,0 +1,171 @@
+"""A sweep on a cluster."""
+
+import base64
+import contextlib
+import functools
+import json
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rlsweep.api.base import SWEEP_LABEL, TRIAL_LABEL
+from rlsweep.api.loading import BadInput, parse_sweep
+from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Trial
+from rlsweep.client.backends.base import Log, Snapshot
+from rlsweep.client.backends.pod_logs import has_run, read_log
+from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
+from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
+
+_UNSEEN_SECONDS = 15
+
+
+def as_sweep(body: Object) -> Sweep:
+    try:
+        return parse_sweep(body)
+    except BadInput as error:
+        cure = "mend it with kubectl edit, or upgrade rlsweep if the cluster's is newer"
+        raise BadInput(f"the Sweep {body['metadata']['name']} cannot be read: {error}; {cure}") from None
+
+
+class ClusterBackend:
+    def __init__(self, name: str, kube: KubeApi, reader_image: str | None = None) -> None:
+        self.name, self.kube = name, kube
+        self._reader_image = reader_image
+        self._path = kube.path(SWEEPS, name)
+        self._selector = f"{SWEEP_LABEL}={name}"
+
+    def sweep(self) -> Sweep:
+        return as_sweep(self._call("GET"))
+
+    def patch(self, spec: Object) -> None:
+        self._call("PATCH", {"spec": spec})
+
+    def delete(self) -> str | None:
+        # Not parsed, as a Sweep that cannot be read must still be deletable.
+        folder: str | None = self._call("GET").get("status", {}).get("folder")
+        self._call("DELETE", {"propagationPolicy": "Background"})
+        return folder
+
+    def snapshot(self) -> Snapshot:
+        return next(self.snapshots())
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        state, version, last_read = None, "", ""
+        trials: dict[str, Trial] = {}
+        heard = time.monotonic()
+        while True:
+            try:
+                # The Sweep first, so that the Trials are no older than its status.
+                body = self._call("GET")
+                sweep, last_read = as_sweep(body), body["metadata"].get("resourceVersion", "")
+                if state and state.sweep.metadata.uid != sweep.metadata.uid:
+                    raise ClusterError(404, f"the Sweep {self.name} was deleted, and a new one has its name")
+                if version:
+                    version = self._catch_up(sweep, trials, version)
+                if not version:
+                    bodies, version = self.kube.items(self.kube.path(TRIALS), self._selector)
+                    own = [Trial.model_validate(each) for each in bodies if _owns(sweep, each)]
+                    trials = {trial.name: trial for trial in own}
+                ordered = sorted(trials.values(), key=lambda trial: trial.spec.index)
+                state, heard = Snapshot(sweep, ordered, _unseen(sweep)), time.monotonic()
+            except ClusterError as error:
+                if state and error.status == 404 and (last := self._final_snapshot(state, last_read)):
+                    yield last
+                if state is None or not error.transient or time.monotonic() - heard > OUTAGE_SECONDS:
+                    raise
+                state, version = Snapshot(state.sweep, state.trials, "the cluster does not answer"), ""
+                time.sleep(2)
+            yield state
+
+    def logs(self, trial: str | None = None) -> list[Log]:
+        selector = f"{TRIAL_LABEL}={trial}" if trial else self._selector
+        pods, _ = self.kube.items(self.kube.path(PODS), selector)
+        return [
+            Log(
+                meta["labels"][TRIAL_LABEL],
+                meta["name"],
+                functools.partial(read_log, self.kube, meta["name"]),
+            )
+            for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
+            if TRIAL_LABEL in (meta := pod["metadata"])["labels"] and has_run(pod)
+        ]
+
+    def files(self, folder: str, patterns: Sequence[str]) -> contextlib.AbstractContextManager[Path]:
+        if folder.startswith("pvc://"):
+            from rlsweep.client.artifacts.claim import from_claim
+
+            return from_claim(self.kube, self.sweep(), folder, patterns, self._reader_image)
+        from rlsweep.client.artifacts.bucket import from_bucket
+
+        return from_bucket(folder, patterns)
+
+    @contextlib.contextmanager
+    def code(self) -> Iterator[Path | None]:
+        from rlsweep.client.artifacts.archive import unpack
+        from rlsweep.runtime.prepare import CODE_ARCHIVE
+
+        if (code := self.sweep().spec.trainer.code) is None:
+            yield None
+            return
+        body = self.kube.request("GET", self.kube.path(CONFIG_MAPS, code.config_map_name))
+        files = {key: text.encode() for key, text in body.get("data", {}).items()}
+        files |= {key: base64.b64decode(text) for key, text in body.get("binaryData", {}).items()}
+        with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:
+            folder = Path(name)
+            for key, content in files.items():
+                (folder / Path(key).name).write_bytes(content)
+            if CODE_ARCHIVE in files:
+                unpack(folder / CODE_ARCHIVE, folder)
+            yield folder
+
+    def _call(self, method: str, body: Object | None = None) -> Object:
+        try:
+            return self.kube.request(method, self._path, body)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            raise ClusterError(
+                404,
+                f"there is no Sweep {self.name} in namespace {self.kube.namespace}; "
+                "see rlsweep list -A or, for a sweep on this machine, give --dir",
+            ) from None
+
+    def _catch_up(self, sweep: Sweep, trials: dict[str, Trial], version: str) -> str:
+        """Take in a second of changes. Returns the new version, or none if a list is needed."""
+        query = {"labelSelector": self._selector, "resourceVersion": version, "allowWatchBookmarks": "true"}
+        chunks = self.kube.stream(self.kube.path(TRIALS), 30, watch="true", timeoutSeconds=1, **query)
+        for event in map(json.loads, b"".join(chunks).splitlines()):
+            body = event["object"]
+            if event["type"] == "ERROR":
+                return ""
+            version = body["metadata"]["resourceVersion"]
+            if event["type"] == "DELETED":
+                trials.pop(body["metadata"]["name"], None)
+            elif _owns(sweep, body):
+                trials[body["metadata"]["name"]] = Trial.model_validate(body)
+        return version
+
+    def _final_snapshot(self, state: Snapshot, version: str) -> Snapshot | None:
+        """A short time to live deletes a Sweep between two reads, and only a watch still shows its end."""
+        query = {"fieldSelector": f"metadata.name={self.name}", "resourceVersion": version}
+        chunks = self.kube.stream(self.kube.path(SWEEPS), 30, watch="true", timeoutSeconds=1, **query)
+        for event in map(json.loads, b"".join(chunks).splitlines()):
+            if event["type"] == "DELETED" and event["object"]["metadata"]["uid"] == state.sweep.metadata.uid:
+                last = Snapshot(as_sweep(event["object"]), state.trials)
+                return last if last.ended else None
+        return None
+
+
+def _owns(sweep: Sweep, body: Object) -> bool:
+    return any(owner["uid"] == sweep.metadata.uid for owner in body["metadata"].get("ownerReferences", []))
+
+
+def _unseen(sweep: Sweep) -> str | None:
+    made = sweep.metadata.creation_timestamp
+    waited = (datetime.now(UTC) - made).total_seconds() if made else 0
+    if sweep.status.observed_generation is None and waited > _UNSEEN_SECONDS:
+        return "no operator has taken up this Sweep; check that one is running and watches this namespace"
+    return None

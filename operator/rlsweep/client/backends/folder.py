@@ -1,0 +1,96 @@
+"""A sweep in a run folder."""
+
+import contextlib
+import fcntl
+import functools
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rlsweep.api.loading import BadInput
+from rlsweep.api.sweep import Sweep
+from rlsweep.client.backends.base import Log, Snapshot
+from rlsweep.local.run_folder import RunFolder
+
+_POLL_SECONDS = 0.5
+_LOG_NAME = re.compile(r"(.+-\d+?)(?:-a(\d+))?")
+
+
+def sweeps_in(directory: Path) -> list[Sweep]:
+    if not directory.is_dir():
+        raise BadInput(f"{directory} is no folder; give the --dir that rlsweep run was given")
+    folders = [RunFolder(directory, path.name) for path in sorted(directory.iterdir())]
+    found = [(folder.path.name, folder.read_sweep()) for folder in folders if folder.exists]
+    # A run that --fresh moved aside goes by its folder's name, which is how commands find it.
+    for name, sweep in found:
+        sweep.metadata.name = name
+    return [sweep for _, sweep in found]
+
+
+class FolderBackend:
+    def __init__(self, name: str, directory: Path) -> None:
+        self.name = name
+        self._folder = RunFolder(directory, name)
+
+    def sweep(self) -> Sweep:
+        return self._folder.read_sweep()
+
+    def snapshot(self) -> Snapshot:
+        # Asked first: a run that ends in between has then stored all that it had.
+        running = self._running()
+        state = Snapshot(self.sweep(), self._folder.read_trials())
+        if running or state.ended:
+            return state
+        trouble = "no rlsweep run is at work on this sweep; run its file again to go on"
+        return Snapshot(state.sweep, state.trials, trouble, abandoned=True)
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        state, seen = self.snapshot(), None
+        while True:
+            yield state
+            time.sleep(_POLL_SECONDS)
+            # A run writes sweep.json after every batch of Trials.
+            self.sweep()
+            version = ((self._folder.path / "sweep.json").stat().st_mtime_ns, self._running())
+            if version != seen:
+                state, seen = self.snapshot(), version
+
+    def logs(self, trial: str | None = None) -> list[Log]:
+        found = []
+        for file in (self._folder.path / "logs").glob("*.log"):
+            if (match := _LOG_NAME.fullmatch(file.stem)) and trial in (None, match[1]):
+                log = Log(match[1], file.stem, functools.partial(self._read, file))
+                found.append((int(match[2] or 1), log))
+        return [log for _, log in sorted(found, key=lambda entry: entry[0])]
+
+    @contextlib.contextmanager
+    def files(self, folder: str, patterns: Sequence[str]) -> Iterator[Path]:
+        if folder.startswith("file://"):
+            yield self._folder.path
+            return
+        from rlsweep.client.artifacts.bucket import from_bucket
+
+        with from_bucket(folder, patterns) as copy:
+            yield copy
+
+    def code(self) -> contextlib.AbstractContextManager[Path | None]:
+        return contextlib.nullcontext()
+
+    def _read(self, file: Path, follow: bool) -> Iterator[bytes]:
+        with file.open("rb") as log:
+            while True:
+                last = not follow or file.with_suffix(".exit").exists() or not self._running()
+                yield from iter(lambda: log.read(64 * 1024), b"")
+                if last:
+                    return
+                time.sleep(0.2)
+
+    def _running(self) -> bool:
+        # A run waits for this lock, so holding it for a moment cannot make one fail.
+        try:
+            with (self._folder.path / ".attempts.lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False

@@ -1,0 +1,47 @@
+"""The log of a trial's pod, read once or followed through broken connections."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
+from rlsweep.cluster.kube.log_stream import Cursor, KubeletError, LogStream
+from rlsweep.cluster.kube.resources import PODS, TRAINER, Object, trainer_state
+
+
+def has_run(pod: Object) -> bool:
+    return bool({"running", "terminated"} & set(trainer_state(pod)))
+
+
+def read_log(kube: KubeApi, pod: str, follow: bool) -> Iterator[bytes]:
+    try:
+        yield from (
+            _follow(kube, pod) if follow else kube.stream(kube.path(PODS, pod, "log"), container=TRAINER)
+        )
+    except ClusterError as error:
+        # The operator deletes old Jobs at any time.
+        if error.status not in (400, 404):
+            raise
+
+
+def _follow(kube: KubeApi, pod: str) -> Iterator[bytes]:
+    cursor, failing_since = Cursor(), None
+    while True:
+        try:
+            # A proxy may end a stream too, so only one opened after the exit is final.
+            last = "running" not in trainer_state(kube.request("GET", kube.path(PODS, pod)))
+            stream = LogStream(cursor)
+            with contextlib.suppress(KubeletError):
+                for chunk in kube.stream(kube.path(PODS, pod, "log"), None, **stream.query):
+                    for line in stream.feed(chunk):
+                        failing_since = None
+                        yield line + b"\n"
+                yield from (line + b"\n" for line in stream.end(last))
+            if last:
+                return
+            failing_since = None
+        except ClusterError as error:
+            failing_since = failing_since or time.monotonic()
+            if not error.transient or time.monotonic() - failing_since > OUTAGE_SECONDS:
+                raise
+        time.sleep(1)

@@ -1,0 +1,167 @@
+"""The SDK's API client, in plain JSON. It finds the cluster as kubectl does."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+from rlsweep.api.base import API_VERSION
+from rlsweep.api.loading import BadInput
+from rlsweep.cluster.kube.resources import PODS, ApiError, Kind, Object, error_message, unless_gone
+
+# For how long those who wait or follow ride out a cluster that does not answer.
+OUTAGE_SECONDS = 600
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_LOCAL = "for a sweep on this machine, give --dir"
+_PATCHES = {"merge": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
+_THROTTLED_TRIES = 5
+
+
+class ClusterError(ApiError, BadInput):
+    """An ApiError whose message is meant for the user."""
+
+
+class KubeApi:
+    def __init__(
+        self, namespace: str | None = None, context: str | None = None, kubeconfig: str | Path | None = None
+    ) -> None:
+        self._configuration, default = _configure(context, kubeconfig)
+        from kubernetes.client.rest import RESTClientObject
+
+        self._rest = RESTClientObject(self._configuration)
+        self.namespace = namespace or default
+
+    def path(self, kind: Kind, name: str = "", subresource: str = "", *, everywhere: bool = False) -> str:
+        return kind.path(None if everywhere else self.namespace, name, subresource)
+
+    def request(
+        self, method: str, path: str, body: Object | None = None, patch: str = "merge", **query: Any
+    ) -> Object:
+        content = _PATCHES[patch] if method == "PATCH" else "application/json"
+        with self._open(method, path, query, body, content, 60) as response:
+            try:
+                result: Object = json.loads(response.data)
+            except ValueError:
+                host = self._configuration.host
+                raise ClusterError(0, f"{host} is no Kubernetes API server; check the kubeconfig") from None
+        return result
+
+    def items(self, path: str, selector: str = "") -> tuple[list[Object], str]:
+        """Every object at `path`, and the version from which to watch them."""
+        found, token = [], ""
+        while True:
+            query: Object = {"labelSelector": selector, "limit": 500, "continue": token}
+            page = self.request("GET", path, **query)
+            found += page["items"]
+            if not (token := page["metadata"].get("continue", "")):
+                return found, page["metadata"].get("resourceVersion", "")
+
+    def stream(self, path: str, patience: float | None = 60, **query: Any) -> Iterator[bytes]:
+        with self._open("GET", path, query, None, "application/json", patience) as response:
+            yield from response.stream(64 * 1024)
+
+    def delete(self, path: str, **options: Any) -> None:
+        with unless_gone():
+            self.request("DELETE", path, {"propagationPolicy": "Background", **options})
+
+    def execute(self, pod: str, command: list[str]) -> Iterator[bytes]:
+        """The standard output of `command` in the pod. Raises unless it succeeds."""
+        import websocket
+        from kubernetes.stream.ws_client import create_websocket
+
+        query = urlencode({"command": command, "stdout": "true", "stderr": "true"}, doseq=True)
+        url = f"ws{self._configuration.host.rstrip('/').removeprefix('http')}{self.path(PODS, pod, 'exec')}"
+        # Each frame starts with its channel: 1 is stdout, 2 is stderr and 3 the outcome.
+        others = {2: b"", 3: b""}
+        try:
+            with contextlib.closing(
+                create_websocket(self._configuration, f"{url}?{query}", self._auth())
+            ) as ws:
+                ws.settimeout(120)
+                while (frame := ws.recv_data())[0] != websocket.ABNF.OPCODE_CLOSE:
+                    if frame[1][:1] == b"\x01":
+                        yield frame[1][1:]
+                    elif frame[1] and frame[1][0] in others:
+                        others[frame[1][0]] += frame[1][1:]
+        except websocket.WebSocketBadStatusException as error:
+            why = error_message(error.resp_body or b"")
+            raise ClusterError(error.status_code, f"{why}; this needs the right to use pods/exec") from None
+        except (websocket.WebSocketException, OSError) as error:
+            if not others[3]:
+                raise ClusterError(0, f"lost the connection to the pod {pod}: {error}; try again") from None
+        if json.loads(others[3] or "{}").get("status") != "Success":
+            why = others[2].decode(errors="replace").strip()[-500:] or error_message(others[3])
+            raise ClusterError(0, f"reading in the pod {pod} failed: {why}")
+
+    def _auth(self) -> dict[str, str]:
+        # Asked for each time, so that a token from an exec plugin is renewed.
+        token = self._configuration.get_api_key_with_prefix("BearerToken")
+        return {"authorization": token} if token else {}
+
+    @contextlib.contextmanager
+    def _open(
+        self, method: str, path: str, query: Object, body: Object | None, content: str, patience: float | None
+    ) -> Iterator[Any]:
+        from kubernetes.client.exceptions import ApiException
+        from urllib3.exceptions import HTTPError
+
+        host = self._configuration.host.rstrip("/")
+        url = f"{host}{path}?{urlencode({key: value for key, value in query.items() if value})}"
+        try:
+            for tries_left in reversed(range(_THROTTLED_TRIES)):
+                headers = {"Content-Type": content, "User-Agent": "rlsweep", **self._auth()}
+                response = self._rest.request(method, url, headers, body, None, (10, patience)).response
+                if response.status != 429 or not tries_left:
+                    break
+                response.drain_conn()
+                time.sleep(1)
+            with contextlib.closing(response):
+                if response.status >= 400:
+                    raise _refusal(response.status, response.data, path)
+                yield response
+        except (HTTPError, ApiException) as error:
+            why = getattr(error, "reason", None) or error
+            raise ClusterError(0, f"cannot reach the cluster at {host}: {why}; {_LOCAL}") from None
+
+
+def _configure(context: str | None, kubeconfig: str | Path | None) -> tuple[Any, str]:
+    """The client's configuration, and the namespace to use when none is given."""
+    import yaml
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
+    configuration.retries = False
+    configuration.connection_pool_maxsize = 64
+    files = str(kubeconfig or os.environ.get("KUBECONFIG") or Path("~/.kube/config").expanduser())
+    try:
+        if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+            if context or kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ:
+                raise BadInput(f"no cluster is set up, as there is no {files}; set KUBECONFIG or, {_LOCAL}")
+            config.load_incluster_config(client_configuration=configuration)
+            return configuration, _OWN_NAMESPACE.read_text().strip()
+        merged = config.kube_config.KubeConfigMerger(files)
+        loader = config.kube_config.KubeConfigLoader(
+            merged.config or {}, context, config_base_path=None, config_persister=merged.save_changes
+        )
+        loader.load_and_set(configuration)
+    except (config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError) as error:
+        if isinstance(error, BadInput):
+            raise
+        cure = "check it with kubectl config get-contexts"
+        raise BadInput(f"{files} names no usable cluster ({error}); {cure} or, {_LOCAL}") from None
+    return configuration, loader.current_context["context"].get("namespace") or "default"
+
+
+def _refusal(status: int, body: bytes, path: str) -> ClusterError:
+    message = error_message(body)
+    if status == 404 and API_VERSION in path and b'"name"' not in body:
+        # Not 404, which callers take for a missing object.
+        return ClusterError(400, "this cluster has no Sweep resource; install the rlsweep chart")
+    if status == 401:
+        message = "the cluster refuses your credentials; log in again, and check them with kubectl"
+    return ClusterError(status, message)

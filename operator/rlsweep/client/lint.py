@@ -1,0 +1,125 @@
+"""Warns of things in a Sweep that are valid, but probably mistakes."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from rlsweep.api.kubectl_yaml import Location
+from rlsweep.api.placeholders import FACTS
+from rlsweep.api.sweep import Sweep, SweepSpec
+from rlsweep.planning.pruners import pruner_named
+
+LintWarning = tuple[Location, str]
+
+# Wider than what is filled in, so as to see the slips too. A shell's ${HOME} is none.
+_MEANT_AS_PLACEHOLDER = re.compile(r"\$\{((?:sweep|trial|param\w*)\.[^{}]+)\}")
+
+
+def lint(sweep: Sweep) -> Iterator[LintWarning]:
+    spec = sweep.spec
+    if spec.trainer.rllib and not spec.stop and not spec.trial_timeout_seconds and not spec.deadline_seconds:
+        yield ("spec",), "an RLlib trial never ends by itself; add stop, such as {training_iteration: 100}"
+    for at, parameter in enumerate(spec.parameters):
+        for position, value in enumerate(parameter.values or []):
+            if isinstance(value, str) and _is_number(value):
+                location = ("spec", "parameters", at, "values", position)
+                yield location, f"{value!r} is text; for a number, drop the quotes"
+    yield from _placeholders(spec)
+    yield from _comparisons(spec)
+
+
+def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
+    """The usual warnings, and those that matter if the file goes to kubectl apply."""
+    for location, value in _leaves(sweep.spec.config, ("spec", "config")):
+        # Lists are stored whole, with any null inside them.
+        if value is None and not any(isinstance(part, int) for part in location):
+            name = ".".join(map(str, location[2:]))
+            cure = f"make it a parameter, {{name: {name}, values: [null]}}"
+            yield location, f"kubectl apply drops a null in a map; {cure}, or use rlsweep submit"
+    if sweep.spec.objective is None and not sweep.spec.rankings:
+        yield ("spec",), "with no objective, the sweep names no best trial"
+    yield from lint(sweep)
+
+
+def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
+    """A file in `folder` that the trainer names, and that nothing brings to the cluster."""
+    trainer = sweep.spec.trainer
+    if trainer.code or trainer.image:
+        return None
+    paths = [trainer.trainable, *trainer.callbacks]
+    paths += [trainer.rllib.env, trainer.rllib.module] if trainer.rllib else []
+    modules = [re.split("[.:]", path)[0] for path in paths if path and ":" in path]
+    names = [name for module in modules for name in (f"{module}.py", module)]
+    names += [argument.removeprefix("./") for argument in trainer.command or [] if argument.endswith(".py")]
+    here = {entry.name for entry in folder.iterdir()}
+    return next((name for name in names if name.partition("/")[0] in here), None)
+
+
+def _placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
+    filled = {
+        "trainer": {"command": spec.trainer.command},
+        "resources": spec.resources.to_dict(),
+        "trialName": spec.trial_name,
+        "config": spec.config,
+    }
+    swept = [f"params.{parameter.name}" for parameter in spec.parameters]
+    fixed = [".".join(map(str, at)) for at, _ in _leaves(spec.config, ("params",))]
+    known = [*FACTS, *swept, *fixed]
+    for location, text in _leaves(filled, ("spec",)):
+        # A whole argument, as within a shell's script it may well be the shell's variable.
+        bare = re.fullmatch(r"(?:[\w-]+=)?\$\{([^{}]+)\}", str(text))
+        if bare and (meant := f"params.{bare[1]}") in known:
+            yield location, f"${{{bare[1]}}} stays as it is; did you mean ${{{meant}}}?"
+        for name in _MEANT_AS_PLACEHOLDER.findall(text) if isinstance(text, str) else ():
+            is_parameter = name.startswith("params.")
+            if is_parameter and location[1] == "config":
+                yield (
+                    location,
+                    f"${{{name}}} is not filled in within config; a parameter sets its key by itself",
+                )
+            elif not any(f"{each}.".startswith(f"{name}.") for each in known) and not any(
+                name.startswith(f"{each}.") for each in swept
+            ):
+                near = difflib.get_close_matches(name, known, 1, 0)[0]
+                effect = "becomes empty" if is_parameter else "stays as it is"
+                yield location, f"${{{name}}} names nothing, and {effect}; did you mean ${{{near}}}?"
+
+
+def _comparisons(spec: SweepSpec) -> Iterator[LintWarning]:
+    def end_of(time: str) -> float | None:
+        # The bundled trainer's step is the iteration.
+        same = ("step", "training_iteration") if spec.trainer.bundled else ()
+        ends = [spec.stop.get(name) for name in (same if time in same else (time,))]
+        return min((end for end in ends if isinstance(end, float | int)), default=None)
+
+    if pruning := spec.pruning:
+        if (end := end_of(pruning.time)) is not None and pruning.grace >= end:
+            yield ("spec", "pruning", "grace"), f"trials stop at {end:g}, so none is ever pruned; lower it"
+        for field, message in pruner_named(pruning.algorithm).unused_fields.items():
+            if field in pruning.model_fields_set:
+                yield ("spec", "pruning", to_camel(field)), message
+    if spec.search.pbt and (end := end_of("step")) is not None and spec.search.pbt.interval >= end:
+        yield (
+            ("spec", "search", "pbt", "interval"),
+            f"trials stop at {end:g}, so none is ever cloned; lower it",
+        )
+
+
+def _leaves(value: Any, at: Location) -> Iterator[tuple[Location, Any]]:
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*at, key))
+    else:
+        yield at, value
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return any(map(str.isdigit, text))

@@ -1,0 +1,77 @@
+"""Scores trials anew from all that they reported, which a Trial itself is too small to hold."""
+
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+
+from rlsweep.api.loading import BadInput
+from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.trial import Trial, TrialStatus
+from rlsweep.client.artifacts.pull import sweep_folder
+from rlsweep.client.backends.base import Backend, Log
+from rlsweep.metrics import progress
+from rlsweep.metrics.lines import lines_of
+from rlsweep.metrics.reports import Report, flatten
+from rlsweep.planning import attempts, pbt
+from rlsweep.planning.attempts import output_reader
+from rlsweep.runtime.trial_files import JOURNAL, MANIFEST, LaterFormat, json_lines, read_journal
+
+_RESULTS = "result.json"
+_READERS = 8
+
+
+def from_logs(source: Backend, spec: SweepSpec, trials: list[Trial]) -> dict[str, TrialStatus]:
+    """The status that each trial's logs give under `spec`, by the trial's name."""
+    logs: dict[str, list[Log]] = {}
+    for log in source.logs():
+        logs.setdefault(log.trial, []).append(log)
+
+    def replay(trial: Trial) -> TrialStatus:
+        blank = trial.model_copy(update={"status": TrialStatus()})
+        for log in logs[trial.name]:
+            if blank.status.verdict and blank.status.verdict.phase == "Pending":
+                pbt.pause(blank)
+            if blank.status.verdict is None:
+                attempts.begin(blank, spec, datetime.now(UTC))
+            reader = output_reader(spec)
+            for line in lines_of(log.read(False)):
+                reader.read(spec, blank, line)
+        return blank.status
+
+    logged = [trial for trial in trials if trial.name in logs]
+    with ThreadPoolExecutor(_READERS) as pool:
+        return {trial.name: status for trial, status in zip(logged, pool.map(replay, logged), strict=True)}
+
+
+def from_folders(
+    source: Backend, spec: SweepSpec, trials: list[Trial], *, every_metric: bool = False
+) -> dict[str, TrialStatus]:
+    """The same from the bundled trainer's journals. Only checkpoints that were kept are named.
+
+    `every_metric` also reads result.json, for what did not fit into a report.
+    """
+    patterns = [f"*/{JOURNAL}", f"*/checkpoint_*/{MANIFEST}", *([f"*/{_RESULTS}"] if every_metric else [])]
+    found = {}
+    with source.files(sweep_folder(trials[0]), patterns) as root:
+        for trial in trials:
+            folder, status = root / trial.name, TrialStatus()
+            rows = json_lines(folder / _RESULTS) if every_metric else iter(())
+            for report in _journal(folder):
+                if trial.status.step is None or (report.step or 0) > trial.status.step:
+                    break
+                if report.metrics:
+                    row = flatten(next(rows, {}))
+                    report.metrics = {k: v for k, v in row if isinstance(v, int | float)} | report.metrics
+                if report.checkpoint and not (folder / report.checkpoint / MANIFEST).exists():
+                    report.checkpoint = None
+                progress.record(status, report, spec.scoring)
+            if status.step is not None:
+                found[trial.name] = status
+    return found
+
+
+def _journal(folder: Path) -> list[Report]:
+    try:
+        return [entry.report for entry in read_journal(folder).entries]
+    except LaterFormat as error:
+        raise BadInput(str(error)) from None

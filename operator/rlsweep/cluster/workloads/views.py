@@ -1,0 +1,189 @@
+"""What we need to know of a Job or a pod. Only this much is kept in memory."""
+
+import dataclasses
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from pydantic import ValidationError
+
+from rlsweep.api import reasons
+from rlsweep.api.base import Cause
+from rlsweep.cluster.kube.cache import View
+from rlsweep.cluster.kube.resources import (
+    ATTEMPT_LABEL,
+    PREPARE,
+    TRIAL_UID_LABEL,
+    Object,
+    controller_of,
+    trainer_state,
+    version_of,
+)
+from rlsweep.cluster.workloads.base import Termination
+from rlsweep.cluster.workloads.job_manifest import KUEUE_PREFIX
+
+# Set as a pod's activeDeadlineSeconds, this sends SIGTERM and yet keeps the pod and its log.
+STOP_DEADLINE = 1
+
+_STARTING = ("ContainerCreating", "PodInitializing")
+_CURES = {
+    reasons.ERR_IMAGE_PULL: "check trainer.image, and imagePullSecrets in podTemplate",
+    reasons.INVALID_IMAGE_NAME: "correct trainer.image",
+    reasons.CREATE_CONTAINER_CONFIG_ERROR: "create what is missing, or correct podTemplate",
+}
+
+
+@dataclass(frozen=True)
+class JobView(View):
+    suspended: bool
+    queued_by_kueue: bool
+    makes_pods: bool
+
+
+@dataclass(frozen=True)
+class PodView(View):
+    stopping: bool
+    start_time: datetime | None
+    # How the trainer's container ended. Sidecars may outlive it.
+    termination: Termination | None
+    waiting: Cause | None
+
+    def after(self, earlier: Self) -> Self:
+        """A pod that is deleted after its trainer has exited was not interrupted."""
+        return dataclasses.replace(
+            self,
+            termination=earlier.termination or self.termination,
+            start_time=earlier.start_time or self.start_time,
+        )
+
+
+def job_view(job: Object) -> JobView:
+    holding = {c["type"] for c in job.get("status", {}).get("conditions", []) if c["status"] == "True"}
+    return JobView(
+        **_identity(job, controller_of(job) or ""),
+        finished=bool(holding & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}),
+        suspended=bool(job["spec"].get("suspend")),
+        queued_by_kueue=f"{KUEUE_PREFIX}queue-name" in job["metadata"]["labels"],
+        makes_pods=job["spec"].get("parallelism") != 0,
+    )
+
+
+def pod_view(pod: Object) -> PodView:
+    status = pod.get("status", {})
+    state = trainer_state(pod)
+    # A kubelet that has stopped a pod may tell its phase an update before its container's exit.
+    early = status.get("reason") == "DeadlineExceeded" and "running" in state
+    finished = status.get("phase") in ("Succeeded", "Failed") and not early
+    return PodView(
+        **_identity(pod, pod["metadata"]["labels"].get(TRIAL_UID_LABEL, "")),
+        finished=finished,
+        stopping=pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE,
+        start_time=_time((state.get("running") or state.get("terminated") or {}).get("startedAt")),
+        termination=_termination(pod, state.get("terminated", {}))
+        if finished or "terminated" in state
+        else None,
+        waiting=_waiting(status),
+    )
+
+
+def _identity(body: Object, trial: str) -> Object:
+    metadata = body["metadata"]
+    attempt = metadata["labels"].get(ATTEMPT_LABEL, "")
+    return {
+        "name": metadata["name"],
+        "uid": metadata["uid"],
+        "version": version_of(body),
+        "trial": trial,
+        "attempt": int(attempt) if attempt.isdigit() else 0,
+        "created": metadata["creationTimestamp"],
+        "deleted_by": _time(metadata.get("deletionTimestamp")),
+    }
+
+
+def _time(text: str | None) -> datetime | None:
+    # A container that could not start is said to have started in 1970.
+    return datetime.fromisoformat(text) if text and not text.startswith("1970") else None
+
+
+def _termination(pod: Object, ended: Object) -> Termination:
+    failure = _own_failure(pod, ended)
+    return Termination(
+        code=ended.get("exitCode"),
+        time=_time(ended.get("finishedAt")),
+        message=ended.get("message", ""),
+        interruption=_interruption(pod, ended, failure),
+        failure=failure,
+    )
+
+
+def _interruption(pod: Object, ended: Object, failure: Cause | None) -> Cause | None:
+    status, name = pod["status"], pod["metadata"]["name"]
+    for condition in status.get("conditions", []):
+        if condition["type"] == "DisruptionTarget" and condition["status"] == "True":
+            return Cause(
+                reason=reasons.PREEMPTED, message=f"pod {name}: {condition.get('message', 'evicted')}"
+            )
+    if "deletionTimestamp" in pod["metadata"]:
+        return Cause(reason=reasons.INTERRUPTED, message=f"pod {name} was deleted")
+    if pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE:
+        return Cause(reason=reasons.INTERRUPTED, message=f"pod {name} was stopped")
+    # The node refused the pod, shut down, or lost track of its container.
+    if not failure and (status.get("reason") or not ended or ended.get("reason") == "ContainerStatusUnknown"):
+        why = status.get("message") or ended.get("message") or "it ended without running"
+        return Cause(reason=reasons.PREEMPTED, message=f"pod {name}: {why}")
+    return None
+
+
+def _own_failure(pod: Object, ended: Object) -> Cause | None:
+    status = pod["status"]
+    message = status.get("message", "")
+    if ended.get("reason") == "OOMKilled" and ended.get("exitCode"):
+        return Cause(
+            reason=reasons.OUT_OF_MEMORY, message="it ran out of memory; raise resources.limits.memory"
+        )
+    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
+        return Cause(
+            reason=reasons.CANNOT_LAUNCH, message=f"{ended.get('message', '')}; check trainer.command"
+        )
+    if status.get("reason") == "DeadlineExceeded":
+        return Cause(reason=reasons.TIMED_OUT, message="it ran for the activeDeadlineSeconds of podTemplate")
+    if status.get("reason") == "Evicted" and "exceed" in message and "limit" in message:
+        return Cause(reason=reasons.STORAGE_FULL, message=f"{message} Raise that limit")
+    sidecars = {
+        c["name"] for c in pod["spec"].get("initContainers", []) if c.get("restartPolicy") == "Always"
+    }
+    for init in status.get("initContainerStatuses", []):
+        state = init["state"].get("terminated", {})
+        if state.get("exitCode") and init["name"] not in sidecars and not status.get("reason"):
+            return _init_failure(init["name"], state)
+    return None
+
+
+def _init_failure(name: str, state: Object) -> Cause:
+    message = state.get("message", "").strip()
+    if name == PREPARE:
+        try:
+            return Cause.model_validate_json(message)
+        except ValidationError:
+            pass
+    return Cause(
+        reason=reasons.SETUP_FAILED,
+        message=f"init container {name} exited with {state['exitCode']}: {message}",
+    )
+
+
+def _waiting(status: Object) -> Cause | None:
+    for condition in status.get("conditions", []):
+        if condition["type"] == "PodScheduled" and condition["status"] == "False":
+            message = re.split(" no new claims| preemption:", condition.get("message", ""))[0]
+            return Cause(reason=condition.get("reason", reasons.UNSCHEDULABLE), message=message)
+    for container in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
+        waiting = container["state"].get("waiting", {})
+        reason = waiting.get("reason")
+        if reason and reason not in _STARTING:
+            # A failing pull flips between these two, and is one cause.
+            reason = reasons.ERR_IMAGE_PULL if reason == "ImagePullBackOff" else reason
+            cure = f"; {_CURES[reason]}" if reason in _CURES else ""
+            return Cause(reason=reason, message=f"{waiting.get('message', container['image'])}{cure}")
+    return None

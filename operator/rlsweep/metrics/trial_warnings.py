@@ -1,0 +1,50 @@
+"""The warnings in a Trial's status, and the message for a metric that is missing."""
+
+import difflib
+from collections.abc import Collection
+
+from rlsweep.api import limits, reasons
+from rlsweep.api.base import Cause
+from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.trial import TrialStatus
+from rlsweep.metrics.lines import printable
+
+_FEW_METRICS, _METRICS_LISTED = 3, 12
+
+
+def warn(status: TrialStatus, reason: str, message: str) -> None:
+    warning = Cause(reason=reason[:63], message=printable(message[: limits.MESSAGE_LENGTH]))
+    if warning not in status.warnings and len(status.warnings) < limits.WARNINGS:
+        status.warnings.append(warning)
+
+
+def check_metrics(spec: SweepSpec, status: TrialStatus) -> None:
+    """Keep one warning that names the Sweep's metrics which a command has not reported."""
+    questions = spec.scoring.metric_specs
+    seen = {*status.metrics, *(questions[key].metric for key in status.scores)}
+    missing = [name for name in spec.scoring.metrics if name not in seen]
+    earlier = [warning for warning in status.warnings if warning.reason == reasons.METRIC_NOT_REPORTED]
+    if earlier and not missing:
+        status.warnings.remove(earlier[0])
+    elif missing and not earlier:
+        warn(status, reasons.METRIC_NOT_REPORTED, " ".join(never_reported(name, seen) for name in missing))
+
+
+def never_reported(metric: str, reported: Collection[str]) -> str:
+    """Says that `metric` is missing, and which of the `reported` ones may have been meant."""
+    if not reported:
+        return f"{metric} has not been reported, and neither has any other metric."
+
+    def likeness(name: str) -> float:
+        # RLlib's names are paths, of which users often give only the last part.
+        same_end = name.rpartition("/")[2] == metric.rpartition("/")[2]
+        return 2 * same_end + (metric in name) + difflib.SequenceMatcher(None, name, metric).ratio()
+
+    nearest = sorted(reported, key=lambda name: (-likeness(name), name))[:_METRICS_LISTED]
+    guess = f"; did you mean {nearest[0]}?" if likeness(nearest[0]) >= 0.55 else "."
+    if len(reported) <= _FEW_METRICS:
+        return (
+            f"{metric} has not been reported{guess} The reported metrics are {', '.join(sorted(reported))}."
+        )
+    listed = f"{len(reported)} other metrics have been reported. Nearest: {', '.join(nearest)}."
+    return f"{metric} has not been reported{guess} {listed}"

@@ -1,0 +1,20 @@
+"""Samplers choose the configuration of each new trial. CONTRIBUTING.md shows how to add one."""
+
+import functools
+import pkgutil
+
+from rlsweep.planning.samplers.base import Sampler
+
+# By the name that search.algorithm gives.
+SAMPLERS = {
+    "Grid": "rlsweep.planning.samplers.grid:GridSampler",
+    "Random": "rlsweep.planning.samplers.random:RandomSampler",
+    "Sobol": "rlsweep.planning.samplers.sobol:SobolSampler",
+    "TPE": "rlsweep.planning.samplers.tpe:TpeSampler",
+    "PBT": "rlsweep.planning.pbt:PbtSampler",
+}
+
+
+@functools.cache
+def sampler_named(name: str) -> Sampler:
+    return pkgutil.resolve_name(SAMPLERS[name])()

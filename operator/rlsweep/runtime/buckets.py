@@ -1,0 +1,43 @@
+"""Reads from S3 and Google Cloud Storage through Arrow, for the trainer and for the SDK."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+# Files in transit at once.
+TRANSFERS = 8
+BUFFER_BYTES = 1 << 23
+
+
+def connect(uri: str) -> Any:
+    scheme, _, path = uri.partition("://")
+    if scheme != "s3":
+        return fs.FileSystem.from_uri(uri)[0]
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(path.partition("/")[0])),
+        connect_timeout=5,
+        request_timeout=60,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=4),
+        # One request for a small file, in place of the three of a multipart upload.
+        allow_delayed_open=True,
+    )
+
+
+def list_files(store: Any, prefix: str) -> list[str]:
+    """The names of the files under `prefix`, relative to it."""
+    entries = store.get_file_info(fs.FileSelector(prefix, recursive=True, allow_not_found=True))
+    names = [entry.path.removeprefix(f"{prefix}/") for entry in entries if entry.is_file]
+    # A key is any text, and must not lead out of the folder that it is copied into.
+    return [name for name in names if ".." not in name.split("/") and not name.startswith("/")]
+
+
+def download(store: Any, source: str, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with store.open_input_stream(source, compression=None) as stream, file.open("wb") as sink:
+        shutil.copyfileobj(stream, sink, BUFFER_BYTES)

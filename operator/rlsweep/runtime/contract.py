@@ -1,0 +1,112 @@
+"""The trial contract: the command, environment and resources of one attempt."""
+
+import json
+from dataclasses import dataclass
+
+from rlsweep.api.placeholders import placeholders_for
+from rlsweep.api.quantities import parse_quantity
+from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Trial
+from rlsweep.runtime.setup import Setup, Training
+
+
+class CannotLaunch(ValueError):
+    """The trial's parameters give it a command or resources that cannot be used."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What differs between a pod and a process."""
+
+    # The trial's folder, as its program sees it.
+    trial_dir: str
+    python: str
+    summary_file: str
+    default_cpus: float
+    code: str | None = None
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: list[str]
+    env: dict[str, str]
+    setup: Setup
+    limits: dict[str, str]
+    requests: dict[str, str]
+    # Each resource's limit, or else its request.
+    amounts: dict[str, float]
+
+    @property
+    def gpus(self) -> float:
+        # MIG slices and time-shared GPUs go by other names under the same domain.
+        return sum(amount for name, amount in self.amounts.items() if name.startswith("nvidia.com/"))
+
+    @property
+    def setup_json(self) -> str:
+        return json.dumps(self.setup.to_dict(), ensure_ascii=False, separators=(",", ":"))
+
+
+def in_bucket(folder: str | None) -> bool:
+    return folder is not None and folder.startswith(("s3://", "gs://"))
+
+
+def _starting_point(trial: Trial, folder: str) -> str:
+    """Its own latest checkpoint, else its parent's, whose folder lies beside its own."""
+    if trial.status.resume and trial.status.resume.checkpoint:
+        return f"{folder}/{trial.status.resume.checkpoint.path}"
+    parent = trial.spec.parent
+    return f"{folder.rpartition('/')[0]}/{parent.trial}/{parent.checkpoint.path}" if parent else ""
+
+
+def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
+    spec, trainer = sweep.spec, sweep.spec.trainer
+    uri = trial.spec.folder if in_bucket(trial.spec.folder) else None
+    checkpoint = _starting_point(trial, uri or site.trial_dir)
+    placeholders = placeholders_for(sweep, trial, site.trial_dir, checkpoint)
+
+    resources: dict[str, dict[str, str]] = {"requests": {}, "limits": {}}
+    amounts = {}
+    for kind, given in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
+        for name, quantity in given.items():
+            # A parameter that is not set for this trial asks for nothing.
+            if text := placeholders.fill(str(quantity)):
+                resources[kind][name] = text
+                try:
+                    amounts[name] = parse_quantity(text)
+                except ValueError as error:
+                    raise CannotLaunch(f"resources.{kind}.{name}: {error}") from None
+
+    setup = Setup(owner=sweep.metadata.uid, params=placeholders.params or {}, code=site.code)
+    if trainer.command:
+        command = [placeholders.fill(argument) for argument in trainer.command]
+        if any("\0" in argument for argument in command):
+            raise CannotLaunch("trainer.command: an argument holds a NUL character; remove it")
+    else:
+        command = [site.python, "-m", "rlsweep_trainer"]
+        setup.training = Training(
+            rllib=trainer.rllib,
+            trainable=trainer.trainable,
+            loggers=list(trainer.loggers),
+            callbacks=trainer.callbacks,
+            export=trainer.export,
+            checkpoints=spec.checkpoints,
+            scoring=spec.scoring,
+            sweep_name=sweep.metadata.name,
+            display_name=trial.spec.display_name,
+            uri=uri,
+            resources=amounts,
+            default_cpus=site.default_cpus,
+            summary_file=site.summary_file,
+            pause_step=trial.pause_step(spec.search.pbt.interval) if spec.search.pbt else None,
+            cloned_checkpoint=trial.status.pause.checkpoint.path if trial.status.pause else None,
+        )
+    env = {
+        "RLSWEEP_TRIAL_DIR": site.trial_dir,
+        "RLSWEEP_TRIAL_NAME": trial.name,
+        "RLSWEEP_SEED": str(trial.spec.seed),
+        "PYTHONUNBUFFERED": "1",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    if checkpoint:
+        env["RLSWEEP_CHECKPOINT"] = checkpoint
+    return Launch(command, env, setup, resources["limits"], resources["requests"], amounts)

@@ -1,0 +1,79 @@
+"""Makes a trial's folder ready. A command's pod runs this as its init container."""
+
+import errno
+import json
+import os
+import shutil
+import sys
+import tarfile
+import uuid
+from pathlib import Path
+
+from rlsweep.api import reasons
+from rlsweep.api.base import FROM_ANY_RELEASE, Cause
+from rlsweep.runtime.setup import SETUP_VARIABLE, Setup
+
+CODE_ARCHIVE = "code.tar.gz"
+_OWNER_FILE = ".rlsweep-owner"
+
+
+def read_setup() -> Setup:
+    return Setup.model_validate_json(os.environ[SETUP_VARIABLE], context=FROM_ANY_RELEASE)
+
+
+def prepare(setup: Setup, folder: Path) -> None:
+    """Create `folder` with its params.json, and unpack the user's code into the working directory."""
+    owner = folder / _OWNER_FILE
+    if owner.exists() and owner.read_text() != setup.owner:
+        folder.rename(folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}.old"))
+    folder.mkdir(parents=True, exist_ok=True)
+    _replace(owner, setup.owner)
+    _replace(folder / "params.json", json.dumps(setup.params, indent=2, sort_keys=True) + "\n")
+    if setup.code:
+        _unpack(Path(setup.code), Path.cwd())
+
+
+def storage_failure(error: BaseException) -> Cause | None:
+    """The failure to announce if `error` says that storage is full or not writable."""
+    code = error.errno if isinstance(error, OSError) else None
+    if code in (errno.ENOSPC, errno.EDQUOT):
+        return Cause(reason=reasons.STORAGE_FULL, message=f"{error}; free some space or enlarge the volume")
+    if code in (errno.EACCES, errno.EPERM, errno.EROFS):
+        cure = f"make the volume writable for user {os.getuid()}, or set a securityContext in podTemplate"
+        return Cause(reason=reasons.STORAGE_NOT_WRITABLE, message=f"{error}; {cure}")
+    return None
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def _unpack(source: Path, target: Path) -> None:
+    # The kubelet keeps its own bookkeeping in entries that start with two dots.
+    for file in sorted(path for path in source.iterdir() if not path.name.startswith("..")):
+        if file.name != CODE_ARCHIVE:
+            shutil.copyfile(file, target / file.name)
+            (target / file.name).chmod(0o777)
+            continue
+        with tarfile.open(file) as archive:
+            for member in archive:
+                path = target / member.name
+                if not path.resolve().is_relative_to(target.resolve()):
+                    raise ValueError(f"{CODE_ARCHIVE} holds {member.name}, which is outside its folder")
+                if member.isfile() and (content := archive.extractfile(member)):
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(content.read())
+                    path.chmod(0o777 if member.mode & 0o100 else 0o666)
+
+
+def main() -> None:
+    # The trial may run as any other user.
+    os.umask(0)
+    try:
+        prepare(read_setup(), Path(os.environ["RLSWEEP_TRIAL_DIR"]))
+    except (OSError, ValueError, tarfile.TarError) as error:
+        failure = storage_failure(error) or Cause(reason=reasons.SETUP_FAILED, message=str(error))
+        # The kubelet turns this output into the container's termination message.
+        sys.exit(json.dumps(failure.to_dict()))

@@ -1,0 +1,85 @@
+"""The files that the bundled trainer keeps in a trial's folder, as both it and the SDK read them.
+
+A checkpoint's manifest holds its step, its parameters and the counters that Ray leaves out. Its version
+stands for all that the trainer adds to a checkpoint.
+
+The journal holds every report, and is only ever appended to. It is split into numbered files of JSON
+lines, since a bucket takes a file only as a whole. Each starts with {"version": 1, "owner": ...}; the
+other lines are
+
+    {"step": 3, "metrics": {...}, "checkpoint": "checkpoint_000003", "done": false}    a report
+    {"keep": 3}          an attempt went on from the first three reports, and dropped the rest
+    {"finished": true}   nothing is left to do
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlsweep.metrics.reports import Report
+
+VERSION = 1
+JOURNAL = ".rlsweep-journal"
+MANIFEST = ".rlsweep-checkpoint.json"
+
+
+class LaterFormat(ValueError):
+    """A later release wrote the file."""
+
+
+@dataclass
+class Entry:
+    report: Report
+    # The trainable said that this step is its last.
+    done: bool = False
+
+
+@dataclass
+class JournalContents:
+    entries: list[Entry] = field(default_factory=list)
+    owners: set[str] = field(default_factory=set)
+    finished: bool = False
+
+
+def checkpoint_name(step: int) -> str:
+    return f"checkpoint_{step:06d}"
+
+
+def read_manifest(checkpoint: Path) -> dict[str, Any]:
+    """Empty for a checkpoint that something else wrote."""
+    path = checkpoint / MANIFEST
+    return _known(json.loads(path.read_text()), path) if path.exists() else {}
+
+
+def read_journal(folder: Path) -> JournalContents:
+    journal = JournalContents()
+    for file in sorted((folder / JOURNAL).glob("*.jsonl")):
+        for line in json_lines(file):
+            if "step" in line:
+                report = Report(line["step"], line["metrics"], line["checkpoint"])
+                journal.entries.append(Entry(report, line["done"]))
+            elif "keep" in line:
+                del journal.entries[line["keep"] :]
+            elif "version" in line:
+                journal.owners.add(_known(line, file)["owner"])
+            elif line.get("finished"):
+                journal.finished = True
+    return journal
+
+
+def json_lines(file: Path) -> Iterator[dict[str, Any]]:
+    for text in file.read_bytes().splitlines() if file.exists() else ():
+        try:
+            yield json.loads(text)
+        except ValueError:
+            # Half a line, from an attempt that was killed.
+            return
+
+
+def _known(content: dict[str, Any], file: Path) -> dict[str, Any]:
+    if content["version"] != VERSION:
+        cure = "use the release of rlsweep that wrote it, or a later one"
+        raise LaterFormat(f"{file} has version {content['version']}; {cure}")
+    return content

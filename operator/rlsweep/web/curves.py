@@ -1,0 +1,60 @@
+"""Learning curves, with the seeds of one set of parameters drawn as one."""
+
+from statistics import fmean
+from typing import Any
+
+import numpy
+
+from rlsweep.api import limits
+from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Trial
+from rlsweep.web.axes import shown
+
+_LEADERS = 5
+
+
+def leading_groups(sweep: Sweep, trials: list[Trial]) -> list[list[Trial]]:
+    """The winner's seeds first, then those of its closest rivals."""
+    if sweep.spec.objective is None:
+        return []
+    sets: dict[tuple[str, bool], list[Trial]] = {}
+    for trial in trials:
+        if trial.status.curve and trial.status.value is not None and trial.status.phase != "Failed":
+            # Under PBT, two trials with the same parameters have different pasts.
+            point = trial.name if sweep.spec.search.pbt else trial.spec.group_key
+            sets.setdefault((point, bool(trial.spec.confirmation)), []).append(trial)
+    winner, sign = sweep.status.best and sweep.status.best.trial, sweep.spec.objective.sign
+
+    def order(seeds: list[Trial]) -> tuple[bool, bool, bool, float]:
+        return (
+            all(trial.name != winner for trial in seeds),
+            not seeds[0].spec.confirmation,
+            any(trial.status.phase == "Pruned" for trial in seeds),
+            -sign * fmean(trial.status.value or 0 for trial in seeds),
+        )
+
+    ranked = sorted(sets.values(), key=order)
+    # Once fresh seeds have decided, a search's single lucky seed must not be drawn as their equal.
+    decided = ranked and ranked[0][0].spec.confirmation
+    return [seeds for seeds in ranked if seeds[0].spec.confirmation or not decided][:_LEADERS]
+
+
+def band(seeds: list[Trial]) -> dict[str, Any]:
+    """The mean and the range over the steps that all the seeds have reached."""
+    curves = [[(point.step, point.value) for point in trial.status.curve] for trial in seeds]
+    first, last = max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves)
+    steps = sorted({step for curve in curves for step, _ in curve if first <= step <= last})
+    steps = steps[:: -(len(steps) // (2 * limits.CURVE_POINTS) + 1)][::-1]
+    # Each curve was thinned on its own, so they need not share their steps.
+    values = numpy.array(
+        [numpy.interp(steps, curve[:, 0], curve[:, 1]) for curve in map(numpy.array, curves)]
+    )
+    return {
+        "label": " ".join(f"{name}={shown(value)}" for name, value in seeds[0].spec.parameters.items()),
+        "trials": [trial.spec.index for trial in seeds],
+        "scores": [trial.status.value for trial in seeds],
+        "steps": steps,
+        "mean": (values / len(seeds)).sum(axis=0).tolist(),
+        "low": values.min(axis=0).tolist(),
+        "high": values.max(axis=0).tolist(),
+    }

@@ -1,0 +1,122 @@
+"""All that the page shows, as JSON values."""
+
+import bisect
+import contextlib
+from datetime import datetime
+from typing import Any
+
+from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Trial
+from rlsweep.metrics.lines import printable
+from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
+from rlsweep.web import curves
+from rlsweep.web.axes import axes_of
+from rlsweep.web.importance import importance
+
+_CAUSES_SHOWN = 5
+
+
+def facts(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
+    spec, status = sweep.spec, sweep.status
+    # A confirmation repeats a point that was picked for its score, and would tilt the picture.
+    scored = [
+        t
+        for t in trials
+        if t.status.value is not None and t.status.phase != "Failed" and not t.spec.confirmation
+    ]
+    axes = axes_of(spec, scored)
+    ended = [trial for trial in scored if trial.status.ended]
+    return {
+        "name": sweep.metadata.name,
+        "written": now.isoformat(timespec="seconds"),
+        "phase": status.phase,
+        "conditions": [c.to_dict() for c in status.conditions if c.status == "True"],
+        "setup": _setup(sweep),
+        "objective": spec.objective and spec.objective.to_dict(),
+        "best": status.best and status.best.to_dict(),
+        "rankings": [ranking.to_dict() for ranking in status.rankings],
+        "parameters": list(
+            dict.fromkeys([p.name for p in spec.parameters] + [n for t in trials for n in t.spec.parameters])
+        ),
+        "trials": [_trial(sweep, trial, now) for trial in trials],
+        "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
+        "plotted": [trial.spec.index for trial in scored],
+        "axes": [vars(axis) for axis in axes],
+        "importance": importance(axes_of(spec, ended), _ranks(sweep, ended)),
+        "failures": _failures(trials),
+    }
+
+
+def _setup(sweep: Sweep) -> str:
+    spec, trainer = sweep.spec, sweep.spec.trainer
+    what = f"{trainer.rllib.algorithm} on {trainer.rllib.env}" if trainer.rllib else trainer.trainable
+    parts = [what or " ".join(trainer.command or [])[:60].partition("\n")[0], f"{spec.algorithm} search"]
+    parts += [f"{spec.pruning.algorithm} pruning"] if spec.pruning else []
+    parts += [f"{spec.repeats} seeds each"] if spec.repeats > 1 else []
+    parts += [f"top {spec.confirm.top} confirmed on {spec.confirm.seeds} fresh seeds"] if spec.confirm else []
+    return " · ".join(parts)
+
+
+def _trial(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
+    status = trial.status
+    return {
+        "index": trial.spec.index,
+        "name": trial.name,
+        "displayName": trial.spec.display_name,
+        "phase": status.phase,
+        "reason": status.reason,
+        "role": "confirmation"
+        if trial.spec.confirmation
+        else trial.spec.parent and f"clone of {trial.spec.parent.trial}",
+        "value": status.value,
+        "step": status.step,
+        "seed": trial.spec.seed,
+        "parameters": trial.spec.parameters,
+        "steps": [point.step for point in status.curve],
+        "curve": [float(f"{point.value:.6g}") for point in status.curve],
+        "start": status.start_time and status.start_time.timestamp(),
+        "end": (status.completion_time or now).timestamp(),
+        "seconds": status.seconds_run(now),
+        "gpus": _gpus(sweep, trial),
+    }
+
+
+def _gpus(sweep: Sweep, trial: Trial) -> float:
+    # A pod holds its GPU whether it uses it or not. A process gets none if the machine has none.
+    on_cluster = bool(trial.metadata.uid)
+    if not on_cluster and trial.status.device == "cpu":
+        return 0
+    if not any(name.startswith("nvidia.com/") for name in sweep.spec.resources.limits):
+        return 0
+    with contextlib.suppress(CannotLaunch):
+        return launch_for(sweep, trial, Site("", "python", "", 1)).gpus
+    return 0
+
+
+def _ranks(sweep: Sweep, trials: list[Trial]) -> list[float]:
+    """Each trial's rank, from 0 to 1. The sooner one was pruned, the lower it ranks."""
+    sign = sweep.spec.objective.sign if sweep.spec.objective else 1
+    keys = [
+        (t.status.step or 0 if t.status.phase == "Pruned" else float("inf"), sign * (t.status.value or 0))
+        for t in trials
+    ]
+    ordered = sorted(keys)
+    return [
+        (bisect.bisect_left(ordered, k) + bisect.bisect_right(ordered, k)) / (2 * len(keys)) for k in keys
+    ]
+
+
+def _failures(trials: list[Trial]) -> list[dict[str, Any]]:
+    groups: dict[str, list[Trial]] = {}
+    for trial in trials:
+        if trial.status.phase == "Failed":
+            groups.setdefault(trial.status.reason or "Failed", []).append(trial)
+    result = []
+    for reason, failed in sorted(groups.items(), key=lambda entry: -len(entry[1])):
+        distinct = {(t.status.message, *t.status.log_tail[-1:]): t for t in reversed(failed)}
+        examples = [
+            {"trial": t.name, "message": printable(t.status.message or ""), "log": t.status.log_tail}
+            for t in sorted(distinct.values(), key=lambda t: t.spec.index)[:_CAUSES_SHOWN]
+        ]
+        result.append({"reason": reason, "trials": [t.spec.index for t in failed], "examples": examples})
+    return result

@@ -1,0 +1,141 @@
+"""A trial's folder in a bucket, worked on through a local copy."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pyarrow import fs
+
+from rlsweep.api import reasons
+from rlsweep.runtime.buckets import BUFFER_BYTES, TRANSFERS, connect, download, list_files
+from rlsweep.runtime.trial_files import MANIFEST
+from rlsweep_trainer.failures import Failure
+from rlsweep_trainer.storage.trial_folder import CHECKPOINT_NAME, HIDDEN, Folder
+
+# Files that grow are sent whole each time, so they may take this share of the running time at most.
+_SYNC_SHARE = 0.05
+
+_CREDENTIALS = "give credentials that may read and write it, as env in podTemplate"
+# By what Arrow's messages contain, in lower case; the first match counts.
+_FAILURES = (
+    (("quota", "storagefull", "no free volumes"), reasons.STORAGE_FULL, "free some space or raise the quota"),
+    (
+        ("no_such_bucket", "nosuchbucket"),
+        reasons.STORAGE_NOT_WRITABLE,
+        "create the bucket, or correct storage.uri",
+    ),
+    (
+        ("access", "signature", "token", "permission", "unauthenticated"),
+        reasons.STORAGE_NOT_WRITABLE,
+        _CREDENTIALS,
+    ),
+    (("network", "curl", "timeout", "unavailable"), reasons.STORAGE_UNREACHABLE, "check AWS_ENDPOINT_URL"),
+)
+
+
+class Bucket(Folder):
+    """A bucket cannot rename, so a checkpoint's manifest goes last and is what makes it whole."""
+
+    def __init__(self, path: Path, uri: str) -> None:
+        super().__init__(path)
+        self._uri = uri.rstrip("/")
+        self._root = self._uri.partition("://")[2]
+        self._sent: dict[Path, tuple[int, int]] = {}
+        self._next_sync = 0.0
+        with self._explained():
+            self._store = connect(uri)
+            self._found = list_files(self._store, self._root)
+            # params.json is this attempt's own.
+            names = [n for n in self._found if not _in_checkpoint(n) and not (path / n).exists()]
+            _each(lambda name: download(self._store, f"{self._root}/{name}", path / name), names)
+        self._sent = {path / name: _version(path / name) for name in names}
+
+    def whole_checkpoints(self) -> set[str]:
+        parts = (name.partition("/") for name in self._found if _in_checkpoint(name))
+        return {checkpoint for checkpoint, _, file in parts if file == MANIFEST}
+
+    def fetch(self, checkpoint: str) -> Path:
+        if checkpoint.startswith(("/", "file://")):
+            return super().fetch(checkpoint)
+        source = checkpoint.partition("://")[2].rstrip("/") or f"{self._root}/{checkpoint}"
+        target = self._hidden_path()
+        with self._explained():
+            names = list_files(self._store, source)
+            _each(lambda name: download(self._store, f"{source}/{name}", target / name), names)
+        if not names:
+            raise Failure(
+                reasons.CHECKPOINT_MISSING, f"cannot go on from {checkpoint}: it is not in the bucket"
+            )
+        return target
+
+    def delete(self, name: str) -> None:
+        with self._explained():
+            files = list_files(self._store, f"{self._root}/{name}")
+            if MANIFEST in files:
+                self._store.delete_file(f"{self._root}/{name}/{MANIFEST}")
+            if files and self._store.get_file_info(f"{self._root}/{name}").type == fs.FileType.Directory:
+                self._store.delete_dir(f"{self._root}/{name}")
+
+    def clear_unfinished(self) -> None:
+        started = {name.partition("/")[0] for name in self._found if _in_checkpoint(name)}
+        for name in started - self.whole_checkpoints():
+            self.delete(name)
+
+    def persist(self, file: Path) -> None:
+        version = _version(file)
+        with self._explained():
+            self._upload(file, file.relative_to(self.path).as_posix())
+        self._sent[file] = version
+
+    def sync(self, *, force: bool = False) -> None:
+        start = time.monotonic()
+        if not force and start < self._next_sync:
+            return
+        _each(self.persist, [file for file in self._files() if self._sent.get(file) != _version(file)])
+        self._next_sync = start + (time.monotonic() - start) / _SYNC_SHARE
+
+    def _commit(self, draft: Path, name: str) -> None:
+        files = [path for path in draft.rglob("*") if path.is_file() and path != draft / MANIFEST]
+        with self._explained():
+            _each(lambda file: self._upload(file, f"{name}/{file.relative_to(draft).as_posix()}"), files)
+            self._upload(draft / MANIFEST, f"{name}/{MANIFEST}")
+
+    def _files(self) -> Iterator[Path]:
+        for entry in self.path.iterdir():
+            if not entry.name.startswith(HIDDEN) and not CHECKPOINT_NAME.fullmatch(entry.name):
+                yield from filter(Path.is_file, [entry, *entry.rglob("*")])
+
+    def _upload(self, file: Path, name: str) -> None:
+        target = f"{self._root}/{name}"
+        with file.open("rb") as source, self._store.open_output_stream(target, compression=None) as sink:
+            shutil.copyfileobj(source, sink, BUFFER_BYTES)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # The bucket's and the key's own names say nothing of what went wrong.
+            text = str(error).rpartition("': ")[2].lower()
+            for signs, reason, cure in _FAILURES:
+                if error.filename is None and any(sign in text for sign in signs):
+                    raise Failure(reason, f"{self._uri}: {error}; {cure}") from None
+            raise
+
+
+def _in_checkpoint(name: str) -> bool:
+    return bool(CHECKPOINT_NAME.fullmatch(name.partition("/")[0]))
+
+
+def _version(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def _each(transfer: Callable[[Any], None], items: Iterable[Any]) -> None:
+    with ThreadPoolExecutor(TRANSFERS) as pool:
+        list(pool.map(transfer, items))

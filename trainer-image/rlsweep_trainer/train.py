@@ -1,0 +1,107 @@
+"""One attempt at a trial, from its environment variables to its exit code."""
+
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from rlsweep.api.trial import TrialStatus
+from rlsweep.metrics.reports import Note
+from rlsweep.runtime import prepare
+from rlsweep.runtime.setup import SETUP_VARIABLE, Setup, Training
+from rlsweep_trainer import failures, hardware, imports, output, ray_runtime
+from rlsweep_trainer.attempt import Attempt
+from rlsweep_trainer.recorder import Recorder
+from rlsweep_trainer.shutdown import EXIT_CODE, Interrupted, Shutdown
+from rlsweep_trainer.storage.journal import Journal
+from rlsweep_trainer.storage.trial_folder import Folder
+from rlsweep_trainer.summary import write_summary
+
+
+def main() -> int:
+    shutdown = Shutdown()
+    shutdown.listen()
+    setup = prepare.read_setup() if SETUP_VARIABLE in os.environ else None
+    if setup is None or setup.training is None:
+        print("rlsweep_trainer runs one trial of a Sweep; start it with `rlsweep run FILE`", file=sys.stderr)
+        return 2
+    training, path = setup.training, Path(os.environ["RLSWEEP_TRIAL_DIR"])
+    recorder = None
+    try:
+        prepare.prepare(setup, path)
+        with shutdown.patience(0):
+            attempt = _begin(setup, training, path, shutdown)
+            folder = _open(path, training.uri)
+            journal = Journal(folder, setup.owner)
+        recorder = Recorder(attempt, folder, journal)
+        if not journal.finished:
+            # Storage that cannot be written shows now, and not after the first step.
+            folder.sync(force=True)
+            _train(attempt, recorder)
+        recorder.finish()
+        return 0
+    except (Interrupted, KeyboardInterrupt, SystemExit, Exception) as error:
+        # A signal to the whole process group also ends Ray's workers, which then looks like a failure.
+        interrupted = shutdown.requested or isinstance(error, Interrupted | KeyboardInterrupt)
+        if not interrupted:
+            _announce(error, path)
+        if recorder:
+            _ignoring_errors(lambda: recorder.abandon(failed=not interrupted))
+        return EXIT_CODE if interrupted else 1
+    finally:
+        _ignoring_errors(lambda: _summarise(training, recorder))
+        _ignoring_errors(ray_runtime.stop)
+
+
+def _begin(setup: Setup, training: Training, path: Path, shutdown: Shutdown) -> Attempt:
+    imports.expose(Path.cwd())
+    ray_runtime.set_environment()
+    return Attempt(
+        training=training,
+        params=setup.params,
+        name=os.environ.get("RLSWEEP_TRIAL_NAME", path.name),
+        seed=int(os.environ.get("RLSWEEP_SEED", "0")),
+        folder=path,
+        hardware=hardware.claim(training),
+        shutdown=shutdown,
+    )
+
+
+def _open(path: Path, uri: str | None) -> Folder:
+    if uri is None:
+        return Folder(path)
+    from rlsweep_trainer.storage.bucket_folder import Bucket
+
+    return Bucket(path, uri)
+
+
+def _train(attempt: Attempt, recorder: Recorder) -> None:
+    # Imported late, since only RLlib needs Ray and torch for certain.
+    with attempt.shutdown.patience(0):
+        if attempt.training.rllib:
+            from rlsweep_trainer.rllib.algorithm import run
+        else:
+            from rlsweep_trainer.tune.trainable import run
+    run(attempt, recorder, os.environ.get("RLSWEEP_CHECKPOINT") or None)
+
+
+def _announce(error: BaseException, path: Path) -> None:
+    if not isinstance(error, failures.Failure) or error.__cause__:
+        traceback.print_exception(error)
+        sys.stderr.flush()
+    output.send(Note(failure=failures.describe(error, str(path))))
+
+
+def _summarise(training: Training, recorder: Recorder | None) -> None:
+    if training.summary_file:
+        status, kept = (recorder.status, recorder.retention.kept) if recorder else (TrialStatus(), None)
+        write_summary(Path(training.summary_file), status, kept)
+
+
+def _ignoring_errors(action: Callable[[], None]) -> None:
+    """For the way out, where a second error must not hide the first."""
+    try:
+        action()
+    except Exception as error:
+        print(f"rlsweep_trainer: while exiting: {failures.one_line(error)}", file=sys.stderr)
