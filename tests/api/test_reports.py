@@ -90,3 +90,9 @@ def test_any_line_gives_a_storable_report_or_a_refusal(fields, data):
 )
 def test_key_value_takes_whole_names_only(line, found):
     assert key_value_pattern(["loss", "val/acc"]).findall(line) == found
+
+
+def test_nested_metrics_keep_their_order_and_any_depth_is_safe():
+    deep = '{"a": ' * 800 + "1" + "}" * 800
+    report = parse_report('RLSWEEP {"metrics": {"b": {"x": 1, "y": {"z": 2}}, "deep": ' + deep + ', "a": 3}}')
+    assert list(report.metrics.items()) == [("b/x", 1), ("b/y/z", 2), ("a", 3)]

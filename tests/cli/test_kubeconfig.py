@@ -111,6 +111,17 @@ def test_a_followed_log_goes_on_through_a_cut_and_an_outage(cluster, tmp_path):
     assert b"".join(lines) == b"line 2\nline 1\nline 3\n"
 
 
+def test_a_followed_log_keeps_lines_that_share_a_timestamp_or_were_cut_in_half(cluster, tmp_path):
+    def pod(state):
+        return 200, {"status": {"containerStatuses": [{"name": "trainer", "state": {state: {}}}]}}
+
+    log = b"".join(b"2026-01-01T00:00:00.000000001Z line %d\n" % number for number in range(4))
+    cut = log.index(b"line 2") + 3
+    cluster.script = [pod("running"), (200, log[:cut]), pod("terminated"), (200, log + b"kubelet trouble\n")]
+    lines = read_log(KubeApi(kubeconfig=tmp_path / "whole"), "pod", follow=True)
+    assert b"".join(lines) == b"line 0\nline 1\nline 2\nline 3\n"
+
+
 def test_a_sweep_whose_code_would_stay_behind_is_not_submitted(cluster, tmp_path):
     (tmp_path / "train.py").touch()
     (tmp_path / "s.json").write_text(json.dumps(manifest(trainer={"trainable": "train:run"})))

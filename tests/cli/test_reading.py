@@ -160,6 +160,15 @@ def test_watching_a_run_that_was_killed_says_so(laptop):
     assert "run its file again" in cli("watch", "test", "--dir", laptop.runs, code=1).stdout
 
 
+def test_the_time_left_does_not_depend_on_how_done_is_displayed():
+    play = Playground(parameters=grid(x=range(3)), objective=SCORE, confirm={"top": 1, "seeds": 2})
+    play.start(0)
+    play.wait(10)
+    play.finish(0, 1)
+    play.status.done = "one of five"
+    assert seconds_left(play.sweep, play.trials, play.now) == 40
+
+
 def test_the_board_shows_time_left_and_the_cause_of_a_stall():
     play = Playground(parameters=grid(x=range(6)), objective=SCORE, parallelism=2, stop={"step": 4})
     for index in (0, 1):
