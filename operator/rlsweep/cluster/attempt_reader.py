@@ -55,7 +55,7 @@ class AttemptReader:
         if self._may_have_missed:
             late = self._first_line and self.follower.cursor.time - self._start > _LATE
             if late or (trial.status.step or 0) > before + 1:
-                self.lost("its log was first read late, and may have been rotated by then")
+                self.lost("the operator began reading its log late, and it may have been rotated")
             self._may_have_missed, self._first_line = not change, False
         if change and trial.status.attempt:
             trial.status.attempt.cursor = str(self.follower.cursor)

@@ -29,7 +29,7 @@ _STATUS_INTERVAL = timedelta(seconds=1)
 _HOUSEKEEPING_INTERVAL = timedelta(seconds=1)
 _LONGEST_RETRY = 8.0
 _ERRORS_TO_STALL = 5
-_REFUSALS = (reasons.INVALID_SPEC, reasons.NAMESPACE_NOT_ALLOWED)
+_REFUSAL_REASONS = (reasons.INVALID_SPEC, reasons.NAMESPACE_NOT_ALLOWED)
 
 
 class Reconciler:
@@ -145,7 +145,7 @@ class Reconciler:
         if result.status.ending and result.status == self.stored:
             self._release()
             if result.expired:
-                # The version keeps us from deleting a Sweep that has just been edited to go on.
+                # The version keeps us from deleting a Sweep that has just been edited to continue.
                 wanted = {
                     "uid": self._metadata.uid,
                     "resourceVersion": self._body["metadata"]["resourceVersion"],
@@ -177,7 +177,7 @@ class Reconciler:
             except InvalidSweep as error:
                 problem = str(error)
             if metadata["namespace"] == settings.namespace and not settings.allow_own_namespace:
-                message = "pods here could borrow the operator's rights; apply the Sweep in another namespace"
+                message = "pods in the operator's namespace could use its permissions; use another namespace"
                 self._refusal = Cause(reason=reasons.NAMESPACE_NOT_ALLOWED, message=message)
             elif problem:
                 self._refusal = Cause(reason=reasons.INVALID_SPEC, message=problem[: limits.MESSAGE_LENGTH])
@@ -192,7 +192,7 @@ class Reconciler:
 
     def _adopt(self, sweep: Sweep) -> None:
         sweep.status = self._sweep.status if self._sweep else self.stored.model_copy(deep=True)
-        if sweep.status.ending and sweep.status.ending.reason in _REFUSALS:
+        if sweep.status.ending and sweep.status.ending.reason in _REFUSAL_REASONS:
             sweep.status.observed_generation = None
         # As a part of the spec, a corrected default image replaces stuck pods too.
         sweep.spec.trainer.image = sweep.spec.trainer.image or self._context.settings.trainer_image
@@ -227,7 +227,7 @@ class Reconciler:
         self._running = None
 
     async def _refuse(self) -> None:
-        """Fail a Sweep that has run nothing. One that has is only stalled, until the edit is mended."""
+        """Fail a Sweep that has run nothing. One that has is only stalled, until the edit is fixed."""
         assert self._refusal
         generation, started = self._body["metadata"]["generation"], self.stored.trials.total > 0
         status = with_cause(

@@ -25,7 +25,7 @@ class Settings(Model):
     operator_image_pull_policy: str = "IfNotPresent"
     trainer_image: str
     storage: Storage | None = None
-    # Laid over every trial's pod, beneath the Sweep's own podTemplate.
+    # Merged into every trial's pod, before the Sweep's own podTemplate.
     pod_template: JsonObject = Field(default_factory=dict)
     keep_finished_jobs: int = 200
 

@@ -33,7 +33,7 @@ class _Stored:
 class _Unstored:
     due: datetime
     urgent: bool = False
-    # Told once the write has landed.
+    # Recorded once the write has succeeded.
     events: list[Event] = field(default_factory=list)
 
 

@@ -46,28 +46,28 @@ class OutputReader:
     def read(self, spec: SweepSpec, trial: Trial, raw: bytes) -> Change:
         status, line = trial.status, raw.decode(errors="replace")
         if spec.trainer.bundled and (note := parse_note(line)):
-            return _take_note(status, note)
-        before = _urgent_part(status)
+            return _apply_note(status, note)
+        before = _urgent_state(status)
         try:
             report = parse_report(line)
         except BadReport as problem:
             report = None
-            warn(status, reasons.BAD_REPORT, f"a report was passed over, as it {problem}")
+            warn(status, reasons.BAD_REPORT, f"a report was ignored because it {problem}")
         if report:
-            self._take_report(spec, trial, report)
+            self._apply_report(spec, trial, report)
             found = True
         else:
             self._tail.append(line)
-            found = self._take_pairs(spec, trial, line)
+            found = self._apply_pairs(spec, trial, line)
         if found:
             self._reports += 1
             if self._reports >= _PATIENCE and not spec.trainer.bundled:
                 check_metrics(spec, status)
-        if before != _urgent_part(status):
+        if before != _urgent_state(status):
             return Change.URGENT
         return Change.PROGRESS if found else Change.NONE
 
-    def _take_report(self, spec: SweepSpec, trial: Trial, report: Report) -> None:
+    def _apply_report(self, spec: SweepSpec, trial: Trial, report: Report) -> None:
         if report.flaw:
             warn(trial.status, reasons.BAD_REPORT, f"a report {report.flaw}")
         if report.metrics and report.step is not None:
@@ -75,7 +75,7 @@ class OutputReader:
                 warn(
                     trial.status,
                     reasons.BAD_REPORT,
-                    "its steps went back, so some reports did not count; number them upward",
+                    "its steps went back, so some reports did not count; report steps in increasing order",
                 )
             self._step = max(self._step, report.step)
         if trial.spec.folder is None:
@@ -86,7 +86,7 @@ class OutputReader:
         self._record(spec, trial, report)
         trial.status.checkpoint = trial.uri(trial.status.progress.checkpoint)
 
-    def _take_pairs(self, spec: SweepSpec, trial: Trial, line: str) -> bool:
+    def _apply_pairs(self, spec: SweepSpec, trial: Trial, line: str) -> bool:
         status = trial.status
         pairs = self._pairs.findall(COLOURS.sub("", line)) if self._pairs else []
         progress = status.progress
@@ -95,7 +95,7 @@ class OutputReader:
                 warn(
                     status,
                     reasons.BAD_REPORT,
-                    f"{name} was passed over where it held a comma; print a plain number",
+                    f"a value of {name} was ignored because it has a comma; print a plain number",
                 )
                 continue
             step = progress.step or 0
@@ -116,13 +116,13 @@ class OutputReader:
         self._after_report(spec, trial, undecided)
 
 
-def _urgent_part(status: TrialStatus) -> object:
+def _urgent_state(status: TrialStatus) -> object:
     # A verdict may wait for the rest of its step.
     rest = len(status.progress.step_metrics) if status.verdict else 0
     return status.verdict, rest, len(status.warnings), len(status.rungs or ())
 
 
-def _take_note(status: TrialStatus, note: Note) -> Change:
+def _apply_note(status: TrialStatus, note: Note) -> Change:
     before = (status.device, len(status.warnings))
     if note.device:
         status.device = printable(note.device[:63])

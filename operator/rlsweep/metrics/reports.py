@@ -1,4 +1,4 @@
-"""What a trial tells us: reports and notes on its output, and the bundled trainer's summary."""
+"""Parses what a trial sends: the reports and notes in its output, and the bundled trainer's summary."""
 
 import json
 import math
@@ -82,7 +82,7 @@ def parse_report(line: str) -> Report | None:
     if step is not None:
         number = _number(step)
         if number is None or not (0 <= number <= limits.EXACT_INTEGER and number.is_integer()):
-            raise BadReport('has a "step" that is not a whole number from 0 up')
+            raise BadReport('has a "step" that is not a whole number of 0 or more')
         report.step = int(number)
     if checkpoint is not None:
         report.checkpoint = _inside_folder(checkpoint)

@@ -1,4 +1,4 @@
-"""The life of an attempt: what its start and its exit mean for its trial."""
+"""The lifecycle of an attempt: how its start and its exit change its trial."""
 
 import hashlib
 import signal
@@ -25,7 +25,7 @@ _PRUNED_FOR_GOOD = (reasons.FELL_BEHIND, reasons.OUTPERFORMED)
 WIND_DOWN = timedelta(minutes=10)
 _LONGEST_BACKOFF = 60
 # How the C library, and so nearly every language, words ENOSPC and EDQUOT.
-_FULL_SIGNS = ("No space left on device", "Disk quota exceeded")
+_DISK_FULL_ERRORS = ("No space left on device", "Disk quota exceeded")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def _after_report(spec: SweepSpec, trial: Trial, undecided: bool) -> None:
 
 
 def wait_for(status: TrialStatus, cause: Cause | None) -> bool:
-    """Record what holds the attempt up. Returns whether that is news."""
+    """Record why the attempt is waiting. Returns whether that changed."""
     assert status.attempt
     if cause:
         cause = Cause(reason=cause.reason, message=cause.message[: limits.MESSAGE_LENGTH])
@@ -96,7 +96,7 @@ def should_stop(status: TrialStatus, spec: SweepSpec, now: datetime) -> bool:
     """Whether the attempt is to be sent SIGTERM."""
     assert status.attempt
     verdict = status.verdict
-    if verdict and (_winds_down(verdict, spec, status.attempt) or _step_unfinished(status, spec)):
+    if verdict and (_stops_by_itself(verdict, spec, status.attempt) or _step_unfinished(status, spec)):
         return verdict.time is not None and now >= verdict.time + WIND_DOWN
     return verdict is not None or status.attempt.withdrawn is not None
 
@@ -106,22 +106,22 @@ def reports_lost(status: TrialStatus, why: str) -> None:
 
 
 def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
-    """End the open attempt, and with it the trial unless that is to go on."""
+    """End the open attempt, and with it the trial unless it is to be retried or resumed."""
     status, attempt = trial.status, trial.status.attempt
     assert attempt
     status.attempt, status.exit_code = None, ending.code
     if attempt.start_time:
         status.running_seconds += max(0, (ending.time - attempt.start_time).total_seconds())
-    # We cannot have disturbed a trainer that says it ran to its end.
+    # If the trainer says that it finished, a stop signal from us came too late to matter.
     finished = ending.summary is not None and ending.code == 0
     interruption = None if finished or not ending.interruption else attempt.withdrawn or ending.interruption
     if ending.summary:
-        _take_summary(trial, ending.summary, finished)
+        _apply_summary(trial, ending.summary, finished)
     verdict = status.verdict
-    if verdict and _winds_down(verdict, spec, attempt) and ending.code != 0:
+    if verdict and _stops_by_itself(verdict, spec, attempt) and ending.code != 0:
         saved = status.progress.checkpoint and status.progress.checkpoint.step == status.step
         unsaved = spec.checkpoints.at_end and trial.spec.folder and not saved
-        # What the trainer owes at its end is part of the trial.
+        # The final checkpoint and export are part of the trial, so it has not succeeded without them.
         if attempt.failure or spec.trainer.export or unsaved:
             verdict = status.verdict = None
 
@@ -130,7 +130,7 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
         verdict = status.verdict = None
     explained = verdict or finished or interruption or attempt.failure
     if not explained and pbt.paused_unseen(trial, spec, ending.summary):
-        interruption = Cause(reason=reasons.REPORTS_LOST, message="it runs again to repeat its reports")
+        interruption = Cause(reason=reasons.REPORTS_LOST, message="its reports were lost, so it runs again")
 
     if verdict and verdict.phase == "Pending":
         pbt.pause(trial)
@@ -139,7 +139,7 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     elif interruption:
         _queue_again(status, interruption, ending.time, backoff=attempt.withdrawn is None)
     elif ending.code == 0 and not ending.failure:
-        verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it ran to its end")
+        verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it finished")
         _conclude_once_judged(trial, spec, pbt.idle_verdict(trial) or verdict, ending.time)
     else:
         cause = ending.failure or attempt.failure or _exit_cause(ending)
@@ -155,7 +155,7 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
 
 
 def _conclude_once_judged(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) -> None:
-    """A trial that outran the planner is left for it to conclude, so that pruning never hangs on timing."""
+    """If rungs are still unjudged, the planner concludes the trial, so pruning never depends on timing."""
     if trial.status.unjudged:
         trial.status.verdict = verdict.model_copy(update={"time": None})
     else:
@@ -179,12 +179,12 @@ def conclude(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) ->
         if spec.search.pbt and not (status.pause or trial.spec.parent) and trial.spec.folder:
             _check_checkpoints(trial, spec.search.pbt.interval)
     if verdict.phase == "Succeeded" or verdict.reason in _PRUNED_FOR_GOOD:
-        # It will never go on, and these are most of its size.
+        # It will never resume, and these are most of its size.
         status.progress, status.resume = Progress(), None
 
 
 def may_retry(status: TrialStatus, spec: SweepSpec) -> bool:
-    """Whether an edit gives a failed trial another chance. A diverged seed stands, as a result."""
+    """Whether an edit gives a failed trial another chance. A trial that diverged is not retried."""
     if status.reason == reasons.DIVERGED:
         return False
     allowed = status.failed_under or Allowance()
@@ -198,10 +198,10 @@ def reopen(status: TrialStatus) -> None:
         # It ran to its end, so it would report nothing more from its checkpoint.
         status.resume = None
     status.phase, status.completion_time, status.setbacks = "Pending", None, 0
-    status.reason, status.message = reasons.REOPENED, "the Sweep was edited, so the trial goes on"
+    status.reason, status.message = reasons.REOPENED, "the Sweep was edited, so the trial runs again"
 
 
-def _winds_down(verdict: Verdict, spec: SweepSpec, attempt: Attempt) -> bool:
+def _stops_by_itself(verdict: Verdict, spec: SweepSpec, attempt: Attempt) -> bool:
     """The bundled trainer applies `stop` itself, and the goal that it was launched with."""
     if not spec.trainer.bundled or verdict.phase != "Succeeded":
         return False
@@ -240,7 +240,7 @@ def _unusable_score(status: TrialStatus, spec: SweepSpec) -> Verdict | None:
 
 def _check_checkpoints(trial: Trial, interval: int) -> None:
     if (trial.status.step or 0) >= 2 * interval:
-        message = "a trial took no part in PBT, as it reported no checkpoint on its way; report one at each "
+        message = "a trial was left out of PBT because it reported no checkpoints; report one at each "
         warn(trial.status, reasons.NOT_IN_POPULATION, f"{message}multiple of search.pbt.interval")
 
 
@@ -250,14 +250,14 @@ def _exit_cause(ending: Exit) -> Cause:
     if code - 128 in set(signal.Signals):
         message += f" ({signal.Signals(code - 128).name})"
     last = next((line.strip() for line in reversed(ending.log_tail) if line.strip()), None)
-    full = any(sign in line for line in ending.log_tail for sign in _FULL_SIGNS)
+    full = any(sign in line for line in ending.log_tail for sign in _DISK_FULL_ERRORS)
     return Cause(
         reason=reasons.STORAGE_FULL if full else reasons.ERROR,
         message=f"{message}: {last}" if last else message,
     )
 
 
-def _take_summary(trial: Trial, summary: Summary, finished: bool) -> None:
+def _apply_summary(trial: Trial, summary: Summary, finished: bool) -> None:
     status = trial.status
     status.device = status.device or summary.device
     lost = [warning for warning in status.warnings if warning.reason == reasons.REPORTS_LOST]
@@ -271,17 +271,17 @@ def _take_summary(trial: Trial, summary: Summary, finished: bool) -> None:
     for rung in status.unjudged:
         if rung.snapshot and summary.kept is not None:
             then = rung.snapshot.progress
-            then.checkpoint = _nearest(summary.kept, then.checkpoint)
+            then.checkpoint = _latest_kept(summary.kept, then.checkpoint)
             for best in filter(None, (tally.best for tally in then.tallies.values())):
-                best.checkpoint = _nearest(summary.kept, best.checkpoint)
+                best.checkpoint = _latest_kept(summary.kept, best.checkpoint)
     if summary.kept is not None and status.verdict:
-        # The trainer cannot know of a verdict from outside, and may have tidied its step away since.
+        # The trainer does not know of our verdict, and may have deleted that step's checkpoint since.
         for score in status.scores.values():
-            score.checkpoint = _nearest(summary.kept, score.checkpoint)
-        status.progress.checkpoint = _nearest(summary.kept, status.progress.checkpoint)
+            score.checkpoint = _latest_kept(summary.kept, score.checkpoint)
+        status.progress.checkpoint = _latest_kept(summary.kept, status.progress.checkpoint)
     status.checkpoint = trial.uri(status.progress.checkpoint)
 
 
-def _nearest(kept: list[Checkpoint], wanted: Checkpoint | None) -> Checkpoint | None:
+def _latest_kept(kept: list[Checkpoint], wanted: Checkpoint | None) -> Checkpoint | None:
     earlier = [checkpoint for checkpoint in kept if wanted and checkpoint.step <= wanted.step]
     return max(earlier, key=lambda checkpoint: checkpoint.step, default=None)

@@ -1,4 +1,4 @@
-"""When a sweep ends, and as what."""
+"""The conditions that end a sweep, and whether it then has succeeded or failed."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -21,7 +21,9 @@ class Ending:
     def verdict(self) -> Verdict:
         """What it means for the trials that still run."""
         reason = self.reason if self.reason in HALT_REASONS else reasons.SWEEP_FAILED
-        return Verdict(phase="Pruned", reason=reason, message=f"stopped with its sweep: {self.message}")
+        return Verdict(
+            phase="Pruned", reason=reason, message=f"stopped because its sweep ended: {self.message}"
+        )
 
 
 def deadline(spec: SweepSpec, start: datetime | None) -> datetime | None:
@@ -33,13 +35,13 @@ def too_many_failures(spec: SweepSpec, history: History, retried: set[str]) -> E
     if spec.max_failed_trials is not None:
         if count <= spec.max_failed_trials:
             return None
-        what = f"{count} failed, and maxFailedTrials is {spec.max_failed_trials}"
+        what = f"{count} trials failed, and maxFailedTrials is {spec.max_failed_trials}"
     else:
-        # One bad set of parameters fails on all its seeds, which says nothing of the sweep.
+        # One bad configuration fails on all its seeds, which does not mean that the sweep is broken.
         first = (history.by_index.get(index) for index in range(3 * spec.repeats))
         if not all(t and t.name in history.failed and t.name not in retried for t in first):
             return None
-        what = f"the first three {'trials' if spec.repeats == 1 else 'sets of parameters'} all failed"
+        what = f"the first three {'trials' if spec.repeats == 1 else 'configurations'} all failed"
     return Ending(False, reasons.TOO_MANY_FAILURES, f"{what}{_first_failure(spec, history)}")
 
 
@@ -65,7 +67,7 @@ def goal_reached(spec: SweepSpec, history: History, active: list[Trial]) -> Endi
 def storage_missing(sweep: Sweep) -> Ending | None:
     if sweep.spec.search.pbt is None or sweep.status.folder:
         return None
-    message = "PBT clones checkpoints, and there is nowhere to keep them; set spec.storage in a new Sweep"
+    message = "PBT needs storage for the checkpoints that it clones; set spec.storage in a new Sweep"
     return Ending(False, reasons.NO_STORAGE, message)
 
 
@@ -73,7 +75,7 @@ def deadline_passed(spec: SweepSpec, start: datetime | None, now: datetime) -> E
     due = deadline(spec, start)
     if due is None or now < due:
         return None
-    message = f"the deadline of {spec.deadline_seconds} s passed; raise deadlineSeconds to go on"
+    message = f"the deadline of {spec.deadline_seconds} s passed; raise deadlineSeconds to continue"
     return Ending(False, reasons.DEADLINE_EXCEEDED, message)
 
 
@@ -98,7 +100,7 @@ def outcome(spec: SweepSpec, history: History, best: Best | None, halt: Ending |
         return Ending(
             False,
             reasons.REQUIREMENT_NOT_MET,
-            f"the best score {score}, and require is {objective.require:g}",
+            f"the best score {score}, but require is {objective.require:g}",
         )
     return halt or Ending(True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded")
 
@@ -109,18 +111,16 @@ def _first_failure(spec: SweepSpec, history: History) -> str:
         return ""
     status = trial.status
     if status.reason == reasons.DIVERGED:
-        cure = "Add other values to parameters, and raise maxFailedTrials if it holds them back"
+        cure = "Add other values to parameters, and raise maxFailedTrials if it stops them from running"
     elif (
         status.reason == reasons.TIMED_OUT
         and status.failed_under
         and status.failed_under.trial_timeout_seconds
     ):
-        cure = "Raise trialTimeoutSeconds to let the trials go on"
+        cure = "Raise trialTimeoutSeconds to let the trials continue"
     elif spec.trainer.bundled and status.reason in (reasons.NO_METRIC, reasons.INVALID_CONFIG):
-        cure = "A changed objective or config needs a new Sweep name"
-        cure += (
-            "; after mending anything else, raise retries" if status.reason == reasons.INVALID_CONFIG else ""
-        )
+        cure = "To change the objective or config, use a new Sweep name"
+        cure += "; after any other fix, raise retries" if status.reason == reasons.INVALID_CONFIG else ""
     else:
-        cure = "Once that is mended, raise retries to run the failed trials again"
+        cure = "Fix that, then raise retries to run the failed trials again"
     return f"; {trial.name}: {status.reason}: {status.message}. {cure}"

@@ -170,7 +170,7 @@ def oversized_grid(spec: SweepSpec) -> str | None:
     if spec.max_trials is None and (size := Space(spec.parameters).size or 0) * spec.repeats > limits.TRIALS:
         each = f" of {spec.repeats} repeats" if spec.repeats > 1 else ""
         return (
-            f"spec.parameters: the grid has {size:,} points{each} and a sweep "
+            f"spec.parameters: the grid has {size:,} points{each}, but a sweep can have "
             f"at most {limits.TRIALS:,} trials; set maxTrials, or list fewer values"
         )
     return None

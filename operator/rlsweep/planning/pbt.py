@@ -81,7 +81,7 @@ def pause(trial: Trial) -> None:
     value = window_mean(tally) if tally else None
     status.pause = Pause(round=_rounds_done(trial) + 1, value=value, checkpoint=status.resume.checkpoint)
     status.phase, status.verdict, status.reason = "Pending", None, reasons.ROUND_ENDED
-    status.message = f"it waits for the others to finish round {status.pause.round}"
+    status.message = f"waiting for the other trials to finish round {status.pause.round}"
 
 
 def unpause(status: TrialStatus) -> None:
@@ -95,12 +95,12 @@ def idle_verdict(trial: Trial) -> Verdict | None:
     if parent is None or trial.status.step != parent.checkpoint.step or trial.status.scores:
         return None
     return Verdict(
-        phase="Pruned", reason=reasons.NOTHING_LEFT, message=f"{parent.trial} had left no step to train"
+        phase="Pruned", reason=reasons.NOTHING_LEFT, message=f"{parent.trial} had no steps left to train"
     )
 
 
 def round_result(spec: SweepSpec, history: History, complete: bool) -> RoundResult:
-    """What is due now. `complete` says that the first population has all its trials."""
+    """Which trials continue, stop or are cloned now. `complete` is true once the first population exists."""
     latest, active = history.index(LatestRound, spec), history.active.values()
     # A trial that was added or retried later catches up unjudged.
     result = RoundResult(continuing=[t for t in active if t.status.paused and _rounds_done(t) < latest.round])
@@ -131,7 +131,7 @@ def round_result(spec: SweepSpec, history: History, complete: bool) -> RoundResu
         rng = random.Random(f"pbt/{spec.search.seed}/{trial.spec.index}")
         strong, theirs = rng.choice(stronger)
         if not trial.status.ended:
-            message = f"after round {latest.round}, a clone of {strong.name} took its place"
+            message = f"replaced by a clone of {strong.name} after round {latest.round}"
             result.outperformed.append(
                 (trial, Verdict(phase="Pruned", reason=reasons.OUTPERFORMED, message=message))
             )

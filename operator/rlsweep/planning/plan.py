@@ -48,7 +48,7 @@ class Background(Protocol):
 
 
 def plan(sweep: Sweep, history: History, now: datetime, suggestion: Suggestion | None = None) -> Plan:
-    """Changes none of its arguments."""
+    """Pure: it changes none of its arguments, reads no clock and does no I/O."""
     return _Pass(sweep, history, now, suggestion).run()
 
 
@@ -127,7 +127,7 @@ class _Pass:
         status = self.sweep.status
         if self.spec.suspend and not status.ending:
             return None
-        # A sweep that goes on after its end gets its whole deadline again, unless that is what ended it.
+        # A sweep that is reopened by an edit gets its whole deadline again, unless the deadline ended it.
         fresh = status.ending and self.edited and status.ending.reason != reasons.DEADLINE_EXCEEDED
         return self.now if fresh or status.start_time is None else status.start_time
 
@@ -167,7 +167,7 @@ class _Pass:
             self.alarms.append(due)
             return None
         return Verdict(
-            phase="Failed", reason=reasons.TIMED_OUT, message=f"it ran for trialTimeoutSeconds, {limit} s"
+            phase="Failed", reason=reasons.TIMED_OUT, message=f"it exceeded trialTimeoutSeconds ({limit} s)"
         )
 
     def _set_verdict(self, trial: Trial, verdict: Verdict) -> None:
@@ -197,7 +197,7 @@ class _Pass:
                 self._set_verdict(trial, halt.verdict)
 
     def _withdraw(self) -> None:
-        """Take back what is suspended, and what still waits but no longer fits the Sweep."""
+        """Stop the attempts of a suspended sweep, and those that an edit has made out of date."""
         opened = [trial for trial in self._active() if trial.status.attempt]
         template = attempts.template_hash(self.spec)
         room = self.spec.parallelism - sum(
@@ -210,7 +210,7 @@ class _Pass:
             if self.spec.suspend:
                 cause = Cause(reason=reasons.SUSPENDED, message="its sweep is suspended")
             elif attempt.goal not in (None, self.spec.scoring.goal):
-                cause = Cause(reason=reasons.REPLACED, message="it would have stopped at the earlier goal")
+                cause = Cause(reason=reasons.REPLACED, message="objective.goal was edited while it ran")
             elif attempt.start_time:
                 continue
             elif attempt.template != template:
@@ -244,7 +244,7 @@ class _Pass:
                     self.alarms.append(not_before)
                 else:
                     attempts.begin(self._edit(trial), self.spec, self.now)
-        # What comes next rests on the history, which has yet to hear of these changes.
+        # The next trials depend on the history, which does not hold these changes yet.
         if slots > 0 and not self.changed:
             for wanted in self.next_trials.take(slots):
                 attempts.begin(self._add(wanted), self.spec, self.now)

@@ -8,7 +8,7 @@ from rlsweep.api.sweep import Sweep, SweepStatus
 from rlsweep.api.trial import Trial
 from rlsweep.planning.history import History
 
-# The trials' warnings that put the sweep's answer in doubt, the gravest first.
+# The trials' warnings that make the sweep's result less reliable, the most serious first.
 _DEGRADING = (
     reasons.GPU_UNAVAILABLE,
     reasons.METRIC_NOT_REPORTED,
@@ -23,7 +23,7 @@ _CLEARED = {"Complete": reasons.REOPENED, "Failed": reasons.REOPENED, "Suspended
 def conditions(
     status: SweepStatus, causes: dict[str, Cause | None], generation: int, now: datetime
 ) -> list[Condition]:
-    """One for each cause. One that has held stays, as False, so that `kubectl wait` can see it go."""
+    """A condition for each cause. One that no longer holds stays as False, for `kubectl wait` to see."""
     earlier = {condition.type: condition for condition in status.conditions}
     result = []
     for kind, cause in causes.items():
@@ -56,7 +56,11 @@ def stalled_cause(active: list[Trial]) -> Cause | None:
     if not waits:
         return None
     trial, cause = waits[0]
-    who = f"{trial.name} waits" if len(waits) == 1 else f"{len(waits)} trials wait, such as {trial.name}"
+    who = (
+        f"{trial.name} is waiting"
+        if len(waits) == 1
+        else f"{len(waits)} trials are waiting, e.g. {trial.name}"
+    )
     return Cause(reason=cause.reason, message=f"{who}: {cause.message}")
 
 
@@ -66,7 +70,7 @@ def degraded_cause(sweep: Sweep, history: History, active: list[Trial]) -> Cause
     found = [warnings[reason] for reason in _DEGRADING if reason in warnings]
     if sweep.status.folder is None:
         message = (
-            "trials get scratch space only, so no checkpoint is kept and an interrupted trial starts over; "
+            "the sweep has no storage, so checkpoints are not kept and an interrupted trial starts over; "
             "set spec.storage in a new Sweep, or a default in the chart"
         )
         found.append(Cause(reason=reasons.NO_STORAGE, message=message))
@@ -78,6 +82,8 @@ def _wait_of(trial: Trial) -> Cause | None:
     if status.attempt and status.attempt.waiting:
         return status.attempt.waiting
     if status.phase == "Pending" and status.setbacks >= _SETBACKS_TO_STALL:
-        message = f"{status.setbacks} attempts in a row got nowhere; the last: {status.message}"
+        message = (
+            f"{status.setbacks} attempts in a row saved no checkpoint; the last ended with: {status.message}"
+        )
         return Cause(reason=reasons.BACKING_OFF, message=message)
     return None

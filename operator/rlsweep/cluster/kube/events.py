@@ -28,7 +28,7 @@ class Event:
 
 def sweep_events(old: SweepStatus, new: SweepStatus) -> Iterator[Event]:
     if new.trials.total and not old.trials.total:
-        yield Event(reasons.STARTED, "the first trials were made")
+        yield Event(reasons.STARTED, "the first trials were created")
     before = {condition.type: condition for condition in old.conditions if condition.status == "True"}
     for condition in new.conditions:
         earlier = before.get(condition.type)

@@ -1,4 +1,4 @@
-"""Tells a dead watch from a quiet one: a live watch soon shows what we have seen by other means."""
+"""Distinguishes a dead watch from a quiet one: a live watch soon shows what we have seen by other means."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta

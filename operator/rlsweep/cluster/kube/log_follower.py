@@ -65,7 +65,7 @@ class LogFollower:
                     whole = whole and removed
                     if last and removed and (whole or error.status == 404 or self.error):
                         if not whole:
-                            self._on_loss("its log was gone before it could be read to the end")
+                            self._on_loss("its log was deleted before it could be read to the end")
                         return
                 pause = 0.25 * 2 ** len(self._errors)
                 if last:

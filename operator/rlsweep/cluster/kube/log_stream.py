@@ -71,7 +71,7 @@ class LogStream:
                     skip.stamp, skip.count = b"", skip.count - 1
                     continue
                 skip.count = 0
-                self._on_loss("its log was rotated while nobody followed it")
+                self._on_loss("its log was rotated while the operator was not reading it")
             self._cursor.advance(stamp)
             yield text
 

@@ -81,7 +81,9 @@ class JobWorkload:
                 name = job["metadata"]["name"]
                 if controller_of(await self._kube.get(JOBS, self._namespace, name)) == trial.metadata.uid:
                     raise
-                cause = Cause(reason=reasons.NAME_TAKEN, message=f"a Job named {name} is not ours; delete it")
+                cause = Cause(
+                    reason=reasons.NAME_TAKEN, message=f"an unrelated Job is named {name}; delete it"
+                )
             elif error.refused:
                 cause = wait_causes.refusal(str(error))
             else:

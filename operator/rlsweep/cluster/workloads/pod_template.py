@@ -1,4 +1,4 @@
-"""Lays one pod template over another, much as `kubectl patch` would."""
+"""Merges one pod template into another, much as `kubectl patch` would."""
 
 import copy
 from typing import Any

@@ -30,7 +30,7 @@ _STARTING = ("ContainerCreating", "PodInitializing")
 _CURES = {
     reasons.ERR_IMAGE_PULL: "check trainer.image, and imagePullSecrets in podTemplate",
     reasons.INVALID_IMAGE_NAME: "correct trainer.image",
-    reasons.CREATE_CONTAINER_CONFIG_ERROR: "create what is missing, or correct podTemplate",
+    reasons.CREATE_CONTAINER_CONFIG_ERROR: "create the missing Secret or ConfigMap, or fix podTemplate",
 }
 
 
@@ -72,7 +72,7 @@ def job_view(job: Object) -> JobView:
 def pod_view(pod: Object) -> PodView:
     status = pod.get("status", {})
     state = trainer_state(pod)
-    # A kubelet that has stopped a pod may tell its phase an update before its container's exit.
+    # A kubelet that has stopped a pod may report its phase one update before its container's exit.
     early = status.get("reason") == "DeadlineExceeded" and "running" in state
     finished = status.get("phase") in ("Succeeded", "Failed") and not early
     return PodView(
@@ -147,7 +147,7 @@ def _own_failure(pod: Object, ended: Object) -> Cause | None:
             reason=reasons.CANNOT_LAUNCH, message=f"{ended.get('message', '')}; check trainer.command"
         )
     if status.get("reason") == "DeadlineExceeded":
-        return Cause(reason=reasons.TIMED_OUT, message="it ran for the activeDeadlineSeconds of podTemplate")
+        return Cause(reason=reasons.TIMED_OUT, message="it exceeded activeDeadlineSeconds in podTemplate")
     if status.get("reason") == "Evicted" and "exceed" in message and "limit" in message:
         return Cause(reason=reasons.STORAGE_FULL, message=f"{message} Raise that limit")
     sidecars = {

@@ -52,12 +52,12 @@ class WaitCauses:
             relevant = event and (event["type"] == "Warning" or event["reason"] == reasons.PULLING)
             cause = Cause(reason=_reason_of(event), message=event["message"]) if event and relevant else None
         if cause is None and self._unchanged_for(pod or job) >= _SLOW:
-            what = f"pod {pod.name} has not started yet" if pod else f"Job {job.name} has made no pod yet"
+            what = f"pod {pod.name} has not started yet" if pod else f"Job {job.name} has no pod yet"
             cause = Cause(reason=reasons.SLOW_START, message=f"{what}, and no Event says why")
         if cause and claim and any(sign in cause.message for sign in _ONE_NODE_SIGNS):
             modes = await self._access_modes(claim)
             if modes and "ReadWriteMany" not in modes:
-                cure = f"the {modes[0]} claim {claim} holds trials back; use ReadWriteMany or storage.uri"
+                cure = f"trials cannot share the {modes[0]} claim {claim}; use ReadWriteMany or storage.uri"
                 return Cause(reason=reasons.CLAIM_NOT_SHARED, message=f"{cure}. {cause.message}")
         return cause
 
@@ -94,7 +94,7 @@ class WaitCauses:
 
 
 def _reason_of(event: Object) -> str:
-    """For what the kubelet calls just Failed, the reason that the pod will show some seconds later."""
+    """For an Event that the kubelet calls just Failed, the reason that the pod will soon show."""
     if event["reason"] != "Failed":
         return str(event["reason"])
     if any(sign in event["message"] for sign in (reasons.INVALID_IMAGE_NAME, "default image tag")):
@@ -104,19 +104,21 @@ def _reason_of(event: Object) -> str:
 
 
 def _concerns_start(event: Object) -> bool:
-    """Whether it tells of progress or of a hindrance. The scheduler's word is on the pod itself."""
+    """Whether it reports progress or a problem. The scheduler's message is read from the pod instead."""
     reason = event.get("reason", "")
     hindering = reason.startswith(("Failed", "NetworkNotReady")) and reason != "FailedScheduling"
     return bool(reason and event.get("message")) and (event.get("type") == "Normal" or hindering)
 
 
 def held(job: JobView) -> Cause:
-    holder = "Kueue has not admitted it" if job.queued_by_kueue else "something else holds it suspended"
+    holder = "Kueue has not admitted it" if job.queued_by_kueue else "something else has suspended it"
     return Cause(reason=reasons.QUEUED, message=f"Job {job.name} is queued: {holder}")
 
 
 def stuck(pod: PodView, now: datetime) -> Cause | None:
     if pod.deleted_by is None or now < pod.deleted_by + _STUCK:
         return None
-    message = f"pod {pod.name} does not end; if its node is gone for good, delete the pod with --force"
+    message = (
+        f"pod {pod.name} is stuck terminating; if its node is gone for good, delete the pod with --force"
+    )
     return Cause(reason=reasons.POD_NOT_ENDING, message=message)

@@ -105,7 +105,7 @@ class RungJudge:
         status.rungs = [each for each in status.rungs or () if each.place is not None]
         score = "NaN or infinite" if rung.value is None else f"{rung.value:g}"
         needed = scoring.metric_specs[OBJECTIVE].sign * threshold
-        message = f"at step {rung.step} its score was {score}, and earlier trials set the bar at {needed:g}"
+        message = f"at step {rung.step} its score was {score}, worse than the threshold of {needed:g}"
         status.verdict = Verdict(phase="Pruned", reason=reasons.FELL_BEHIND, message=message)
 
 
