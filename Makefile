@@ -7,7 +7,7 @@ export RAY_USAGE_STATS_ENABLED := 0
 setup: .venv/installed
 
 .venv/installed: pyproject.toml
-	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11 or later; set PYTHON")'
+	$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "Ray needs Python 3.11 to 3.14; set PYTHON")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[operator,rllib,analysis,dev]'
 	touch $@
