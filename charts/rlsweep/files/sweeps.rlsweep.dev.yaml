@@ -44,7 +44,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: A hyperparameter sweep. It runs one Trial for each set of parameters and names the best.
+        description: A hyperparameter sweep. It runs a Trial for each configuration and seed, and reports the best.
         properties:
           apiVersion:
             type: string
@@ -73,7 +73,7 @@ spec:
                         minLength: 1
                         type: string
                       module:
-                        description: GTrXL, or module:Class of an RLModule. Its options go in config.model_config.
+                        description: GTrXL, or an RLModule as module:Class. Its options go in config.model_config.
                         maxLength: 512
                         minLength: 1
                         type: string
@@ -83,19 +83,19 @@ spec:
                     type: object
                     description: Train with RLlib. config holds the algorithm's settings.
                   trainable:
-                    description: module:attr of a Ray Tune function or Trainable class.
+                    description: A Ray Tune function or Trainable class, written as module:attr.
                     maxLength: 512
                     pattern: ^[^:\s]+:[^:\s]+$
                     type: string
                   command:
-                    description: An argument list, run without a shell.
+                    description: A list of arguments, run without a shell.
                     items:
                       type: string
                     maxItems: 1000
                     minItems: 1
                     type: array
                   image:
-                    description: 'The trial''s image. Default: the trainer image set in the chart.'
+                    description: The container image. The default is the chart's trainer image.
                     maxLength: 512
                     pattern: ^\S+$
                     type: string
@@ -112,7 +112,8 @@ spec:
                     description: Your own files, unpacked into the working directory.
                   reports:
                     default: JSON
-                    description: 'How a command prints metrics: RLSWEEP lines of JSON, or KeyValue as in loss=0.3.'
+                    description: 'The format in which a command prints its metrics: JSON for lines that start with
+                      RLSWEEP, or KeyValue for text such as loss=0.3.'
                     enum:
                     - JSON
                     - KeyValue
@@ -138,7 +139,7 @@ spec:
                     type: array
                   callbacks:
                     default: []
-                    description: module:Class of each Ray Tune LoggerCallback to call.
+                    description: The Ray Tune LoggerCallbacks to call, each written as module:Class.
                     items:
                       maxLength: 512
                       pattern: ^[^:\s]+:[^:\s]+$
@@ -147,7 +148,7 @@ spec:
                     type: array
                   export:
                     default: []
-                    description: 'Formats to export at the end. For RLlib: ONNX, TorchScript.'
+                    description: The formats to export when a trial finishes. RLlib supports ONNX and TorchScript.
                     items:
                       maxLength: 512
                       minLength: 1
@@ -159,29 +160,30 @@ spec:
                 - message: give exactly one of rllib, trainable and command
                   rule: '[has(self.rllib), has(self.trainable), has(self.command)].exists_one(given, given)'
                 - fieldPath: .reports
-                  message: 'reports: KeyValue is for a command; remove it'
+                  message: 'reports: KeyValue works only with a command; remove it'
                   rule: has(self.command) || self.reports in ['JSON', 'json']
-                - message: callbacks and export need rllib or trainable; a command writes its own files
+                - message: callbacks and export work only with rllib or trainable; a command must write its own
+                    files
                   rule: '!has(self.command) || size(self.callbacks) + size(self.export) == 0'
-                description: What each trial runs.
+                description: The program that each trial runs.
               config:
                 default: {}
-                description: Fixed values, any JSON. The parameters are laid over them.
+                description: Fixed values, which may be any JSON. Each trial's parameters are merged into it.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               parameters:
                 default: []
-                description: What to vary. In a grid, the last changes fastest.
+                description: The parameters to vary. In a grid, the last one changes fastest.
                 items:
                   properties:
                     name:
-                      description: The key that it sets in config. A dotted name sets a nested key.
+                      description: The key to set in config. A dotted name sets a nested key.
                       maxLength: 128
                       minLength: 1
                       pattern: ^[^.{}]+(\.[^.{}]+)*$
                       type: string
                     values:
-                      description: The values to try, each any JSON.
+                      description: The values to try, which may be any JSON.
                       items:
                         nullable: true
                         x-kubernetes-preserve-unknown-fields: true
@@ -198,7 +200,7 @@ spec:
                           type: number
                         log:
                           default: false
-                          description: Sample evenly in the logarithm.
+                          description: Sample uniformly on a log scale.
                           type: boolean
                         step:
                           description: Use only min, min + step, and so on.
@@ -217,7 +219,7 @@ spec:
                         message: min must be above 0 when log is true
                         rule: '!self.log || double(self.min) > 0.0'
                       - fieldPath: .step
-                        message: step and log exclude each other; drop one, or list the values
+                        message: step and log exclude each other; remove one of them, or list the values instead
                         rule: '!(self.log && has(self.step))'
                       description: A range of real numbers.
                     int:
@@ -234,7 +236,7 @@ spec:
                           type: integer
                         log:
                           default: false
-                          description: Sample evenly in the logarithm.
+                          description: Sample uniformly on a log scale.
                           type: boolean
                         step:
                           description: Use only min, min + step, and so on.
@@ -252,7 +254,7 @@ spec:
                         message: min must be above 0 when log is true
                         rule: '!self.log || double(self.min) > 0.0'
                       - fieldPath: .step
-                        message: step and log exclude each other; drop one, or list the values
+                        message: step and log exclude each other; remove one of them, or list the values instead
                         rule: '!(self.log && has(self.step))'
                       description: A range of integers.
                     when:
@@ -264,7 +266,7 @@ spec:
                           pattern: ^[^.{}]+(\.[^.{}]+)*$
                           type: string
                         values:
-                          description: Its values for which this parameter is set.
+                          description: This parameter is set only when that one has one of these values.
                           items:
                             nullable: true
                             x-kubernetes-preserve-unknown-fields: true
@@ -287,7 +289,7 @@ spec:
               search:
                 properties:
                   algorithm:
-                    description: 'Default: Grid if every parameter uses values, else Random.'
+                    description: 'The sampler. Default: Grid if every parameter uses values, otherwise Random.'
                     enum:
                     - Grid
                     - Random
@@ -302,20 +304,21 @@ spec:
                     type: string
                   seed:
                     default: 0
-                    description: Fixes the sampled parameters and the seed of each trial.
+                    description: Determines the sampled configurations and each trial's seed.
                     maximum: 9007199254740991
                     minimum: -9007199254740991
                     type: integer
                   pbt:
                     properties:
                       interval:
-                        description: Compare the population every this many steps.
+                        description: The steps in a round. Trials are compared after each round.
                         maximum: 9007199254740991
                         minimum: -9007199254740991
                         type: integer
                       quantile:
                         default: 0.25
-                        description: The share of it that is replaced, and the share that is cloned.
+                        description: The share of the population that is replaced after each round, and also the
+                          share that may be cloned.
                         exclusiveMinimum: true
                         maximum: 0.5
                         type: number
@@ -323,14 +326,14 @@ spec:
                     required:
                     - interval
                     type: object
-                    description: For PBT, whose population is maxTrials.
+                    description: Settings for PBT. The size of the population is maxTrials.
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .pbt
-                  message: 'algorithm: PBT and pbt: {interval: STEPS} need each other; give both or neither'
+                  message: 'algorithm: PBT and pbt: {interval: STEPS} must be used together; give both or neither'
                   rule: has(self.pbt) == (has(self.algorithm) && self.algorithm in ['PBT', 'pbt'])
                 default: {}
-                description: How the parameters of each trial are chosen.
+                description: The sampler, which chooses configurations.
               objective:
                 properties:
                   metric:
@@ -339,7 +342,7 @@ spec:
                     minLength: 1
                     type: string
                   mode:
-                    description: Max if higher is better, else Min.
+                    description: Max if higher is better, Min if not.
                     enum:
                     - Max
                     - Min
@@ -348,7 +351,8 @@ spec:
                     type: string
                   scope:
                     default: Last
-                    description: Score the Last window, the Best window, or the Average of all reports.
+                    description: Last scores the mean of the last window of reports, Best scores the best such mean,
+                      and Average scores the mean of all reports.
                     enum:
                     - Last
                     - Best
@@ -359,7 +363,7 @@ spec:
                     type: string
                   window:
                     default: 1
-                    description: A window is the mean of up to this many reports in a row.
+                    description: The most consecutive reports that Last and Best average.
                     maximum: 1000
                     minimum: 1
                     type: integer
@@ -373,10 +377,10 @@ spec:
                 - metric
                 - mode
                 type: object
-                description: What makes a trial the best.
+                description: How trials are scored to find the best one.
               rankings:
                 default: []
-                description: Further best-of questions, answered in status.rankings.
+                description: Further metric specs. The best trial by each is reported in status.rankings.
                 items:
                   properties:
                     metric:
@@ -385,7 +389,7 @@ spec:
                       minLength: 1
                       type: string
                     mode:
-                      description: Max if higher is better, else Min.
+                      description: Max if higher is better, Min if not.
                       enum:
                       - Max
                       - Min
@@ -394,7 +398,8 @@ spec:
                       type: string
                     scope:
                       default: Last
-                      description: Score the Last window, the Best window, or the Average of all reports.
+                      description: Last scores the mean of the last window of reports, Best scores the best such
+                        mean, and Average scores the mean of all reports.
                       enum:
                       - Last
                       - Best
@@ -405,12 +410,12 @@ spec:
                       type: string
                     window:
                       default: 1
-                      description: A window is the mean of up to this many reports in a row.
+                      description: The most consecutive reports that Last and Best average.
                       maximum: 1000
                       minimum: 1
                       type: integer
                     name:
-                      description: Its name in status.rankings.
+                      description: The ranking's name in status.rankings.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -443,14 +448,15 @@ spec:
                   - atMost
                   x-kubernetes-preserve-unknown-fields: true
                 default: {}
-                description: 'A metric (or step) to a number, meaning at least, or to {atMost: N}. A trial succeeds
-                  at the first report that meets any.'
+                description: 'Maps a metric (or step) to a threshold. A number means at least this, and {atMost:
+                  N} means at most N. A trial succeeds at the first report that meets any of them.'
                 maxProperties: 16
                 type: object
               pruning:
                 properties:
                   algorithm:
-                    description: ASHA saves more; Median is gentler on slow starters.
+                    description: The pruner. ASHA saves more compute, and Median is gentler on trials that start
+                      slowly.
                     enum:
                     - ASHA
                     - Median
@@ -459,29 +465,30 @@ spec:
                     type: string
                   time:
                     default: step
-                    description: The metric that says how far a trial has come, or step.
+                    description: The metric that measures a trial's progress, or step.
                     maxLength: 200
                     minLength: 1
                     type: string
                   grace:
                     default: 1
-                    description: The time of the first comparison.
+                    description: When the first comparison happens, measured in pruning.time.
                     exclusiveMinimum: true
                     type: number
                     minimum: 0
                   reductionFactor:
                     default: 3
-                    description: ASHA keeps one in this many, and compares again after this many times as long.
+                    description: Only for ASHA. Each comparison is this many times later than the last, and about
+                      one trial in this many passes it.
                     exclusiveMinimum: true
                     type: number
                     minimum: 1
                 required:
                 - algorithm
                 type: object
-                description: Stop the trials that fall behind the others.
+                description: The pruner, which stops weak trials early.
               repeats:
                 default: 1
-                description: Seeds for each set of parameters.
+                description: The number of seeds per configuration.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -489,21 +496,22 @@ spec:
                 properties:
                   top:
                     default: 3
-                    description: How many of the best sets of parameters to train again.
+                    description: How many of the best configurations to train again.
                     maximum: 100
                     minimum: 1
                     type: integer
                   seeds:
                     default: 5
-                    description: On how many fresh seeds each.
+                    description: The number of fresh seeds for each.
                     maximum: 100
                     minimum: 1
                     type: integer
                 type: object
-                description: After the search, train the best sets again on fresh seeds, and judge by those.
+                description: After the search, retrain the best configurations on fresh seeds, and choose the best
+                  by those trials.
               maxTrials:
-                description: How many trials the search runs, repeats counted and confirm on top; for PBT, the population.
-                  Needed unless the search is Grid.
+                description: The number of trials in the search, including repeats but not confirmation trials.
+                  For PBT, it is the size of the population. Required unless the sampler is Grid.
                 maximum: 100000
                 minimum: 1
                 type: integer
@@ -515,17 +523,19 @@ spec:
                 type: integer
               retries:
                 default: 0
-                description: Retries of a trial's own failures. Preemption is free.
+                description: 'How many times a failed trial is retried. Preemption is free: only the trial''s own
+                  failures use up a retry.'
                 maximum: 100
                 minimum: 0
                 type: integer
               maxFailedTrials:
-                description: 'How many failed trials the sweep bears. Default: any number, unless the first three
-                  all fail or none succeeds.'
+                description: The sweep fails once more than this many trials have failed. By default there is no
+                  limit, but it still fails if its first three trials all fail or none succeeds.
                 minimum: 0
                 type: integer
               trialTimeoutSeconds:
-                description: Fail a trial that has run this long, over all attempts. Queueing is not counted.
+                description: A trial fails once it has run this long, summed over all its attempts. Time in a queue
+                  is not counted.
                 maximum: 315360000
                 minimum: 1
                 type: integer
@@ -535,33 +545,34 @@ spec:
                 minimum: 1
                 type: integer
               ttlSecondsAfterFinished:
-                description: Delete the Sweep and its objects this long after its end. Files stay.
+                description: Delete the Sweep and its objects this long after it finishes. Its files are kept.
                 maximum: 315360000
                 minimum: 0
                 type: integer
               suspend:
                 default: false
-                description: Stop the running trials; they go on from their checkpoints later.
+                description: Stop the running trials. They resume from their checkpoints when you unset this.
                 type: boolean
               checkpoints:
                 properties:
                   every:
                     default: 1
-                    description: Save every this many steps; 0 for never.
+                    description: The steps between checkpoints, or 0 for no regular saves.
                     minimum: 0
                     type: integer
                   atEnd:
                     default: true
-                    description: Save when the trial ends.
+                    description: Save a checkpoint when the trial finishes.
                     type: boolean
                   keep:
                     default: 1
-                    description: Keep the latest this many, beside the best for the objective and each ranking.
+                    description: How many of the latest checkpoints to keep. The best checkpoint for the objective
+                      and for each ranking is kept as well.
                     minimum: 1
                     type: integer
                 type: object
                 default: {}
-                description: For the bundled trainer.
+                description: When the bundled trainer saves checkpoints, and how many it keeps.
               storage:
                 properties:
                   claimName:
@@ -570,7 +581,7 @@ spec:
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   uri:
-                    description: s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. For the bundled trainer only.
+                    description: s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. Only the bundled trainer can use it.
                     maxLength: 512
                     pattern: ^(s3|gs)://[^/\s?#@]+(/[^\s?#]*)?$
                     type: string
@@ -578,7 +589,7 @@ spec:
                 x-kubernetes-validations:
                 - message: give exactly one of claimName and uri
                   rule: has(self.claimName) != has(self.uri)
-                description: 'Where trials keep files. Default: set in the chart.'
+                description: Where trials keep their files. The default comes from the chart.
               resources:
                 properties:
                   limits:
@@ -587,7 +598,7 @@ spec:
                       pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$|\$\{
                       x-kubernetes-preserve-unknown-fields: true
                     default: {}
-                    description: Such as cpu, memory and nvidia.com/gpu. Values may hold placeholders.
+                    description: Limits such as cpu, memory and nvidia.com/gpu. Values may use placeholders.
                     maxProperties: 32
                     type: object
                   requests:
@@ -596,23 +607,23 @@ spec:
                       pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$|\$\{
                       x-kubernetes-preserve-unknown-fields: true
                     default: {}
-                    description: 'Default: the limits.'
+                    description: These default to the limits.
                     maxProperties: 32
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: gpu is no resource name; write nvidia.com/gpu
+                - message: gpu is not a resource name; write nvidia.com/gpu
                   rule: '!dyn(self).?limits.?gpu.hasValue() && !dyn(self).?requests.?gpu.hasValue()'
-                - message: Kubernetes takes nvidia.com/gpu as a limit; put it under limits
+                - message: Kubernetes needs nvidia.com/gpu to be a limit; put it under limits
                   rule: '!dyn(self).?requests[?''nvidia.com/gpu''].hasValue() || dyn(self).?limits[?''nvidia.com/gpu''].hasValue()'
                 default: {}
                 description: The trainer container's resources.
               podTemplate:
-                description: metadata and spec, laid over the generated pod. Its container is named trainer.
+                description: metadata and spec to merge into the generated pod. Its container is named trainer.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               trialName:
-                description: A display name, such as ppo-${params.lr}.
+                description: A display name for each trial, such as ppo-${params.lr}.
                 maxLength: 256
                 type: string
             required:
@@ -620,11 +631,11 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .maxTrials
-              message: maxTrials is needed unless the search is Grid; say how many trials to run
+              message: maxTrials is needed unless the sampler is Grid; set it to the number of trials to run
               rule: 'has(self.maxTrials) || (has(self.search.algorithm) ? self.search.algorithm in [''Grid'', ''grid'']
                 : self.parameters.all(p, !has(p.float) && !has(p.int)))'
             - fieldPath: .parameters
-              message: a Grid cannot walk a float range without a step; add one, or search with Random
+              message: a Grid cannot walk a float range that has no step; add a step, or use the Random sampler
               rule: '!(has(self.search.algorithm) ? self.search.algorithm in [''Grid'', ''grid''] : self.parameters.all(p,
                 !has(p.float) && !has(p.int))) || self.parameters.all(p, !has(p.float) || has(p.float.step))'
             - fieldPath: .parameters
@@ -638,120 +649,126 @@ spec:
               message: two rankings have the same name; rename one
               rule: self.rankings.all(r, self.rankings.exists_one(q, q.name == r.name))
             - fieldPath: .storage
-              message: storage.uri is for rllib and trainable; give a command a claimName
+              message: storage.uri works only with rllib and trainable; with a command, use storage.claimName
               rule: '!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))'
             - fieldPath: .objective
               message: TPE, PBT, pruning and confirm compare trials by their score; add an objective
               rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
                 'PBT', 'pbt']) || has(self.pruning) || has(self.confirm))
             - fieldPath: .maxTrials
-              message: maxTrials counts every repeat, so not one set of parameters fits; raise it to a multiple
-                of repeats
+              message: maxTrials counts every repeat, so it is too low for even one configuration; raise it to a
+                multiple of repeats
               rule: '!has(self.maxTrials) || self.maxTrials >= self.repeats'
             - fieldPath: .pruning
-              message: a pruned seed would leave its parameters with no mean over repeats; use confirm in place
-                of repeats
+              message: pruning a seed would leave its configuration with no mean; use confirm instead of repeats
               rule: '!has(self.pruning) || self.repeats == 1'
             - fieldPath: .parameters
-              message: repeats and confirm give each trial its own seed, which RLlib would not use; remove seed
+              message: repeats and confirm give each trial its own seed, which an RLlib seed overrides; remove seed
               rule: '!has(self.trainer.rllib) || (self.repeats == 1 && !has(self.confirm)) || self.parameters.all(p,
                 p.name != ''seed'')'
             - fieldPath: .pruning
               message: PBT already replaces weak trials, and pruning would only shrink its population; remove pruning
               rule: '!(has(self.search.pbt) && has(self.pruning))'
             - fieldPath: .search
-              message: PBT finds a schedule, and its last parameters alone would not train the same again; remove
-                repeats and confirm
+              message: PBT finds a schedule, so training again with only its final parameters would not reproduce
+                the result; remove repeats and confirm
               rule: '!has(self.search.pbt) || (self.repeats == 1 && !has(self.confirm))'
             - fieldPath: .search
-              message: 'PBT needs parameters to perturb, and a population to compare: maxTrials of at least 2'
+              message: PBT needs a population and parameters to perturb; give parameters, and maxTrials of at least
+                2
               rule: '!has(self.search.pbt) || (size(self.parameters) > 0 && (!has(self.maxTrials) || self.maxTrials
                 > 1))'
             - fieldPath: .objective.scope
-              message: under PBT, trials start at different steps, so their averages do not compare; use Last or
-                Best
+              message: PBT trials start at different steps, so their averages are not comparable; use Last or Best
               rule: '!(has(self.search.pbt) && has(self.objective) && self.objective.scope in [''Average'', ''average''])'
             - rule: '[dyn(self).?trainer.?rllib.orValue(null)] == [dyn(oldSelf).?trainer.?rllib.orValue(null)]'
-              message: trainer.rllib cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: trainer.rllib cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
               fieldPath: .trainer.rllib
             - rule: '[dyn(self).?trainer.?trainable.orValue(null)] == [dyn(oldSelf).?trainer.?trainable.orValue(null)]'
-              message: trainer.trainable cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: trainer.trainable cannot change, because old and new scores would not be comparable; use
+                a new Sweep name
               fieldPath: .trainer.trainable
             - rule: '[dyn(self).?config.orValue(null)] == [dyn(oldSelf).?config.orValue(null)]'
-              message: config cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: config cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
               fieldPath: .config
             - rule: '[dyn(self).?objective.?metric.orValue(null)] == [dyn(oldSelf).?objective.?metric.orValue(null)]'
-              message: objective.metric cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: objective.metric cannot change, because old and new scores would not be comparable; use a
+                new Sweep name
               fieldPath: .objective.metric
             - rule: '(has(self.objective) && has(self.objective.mode) ? self.objective.mode.lowerAscii() : '''')
                 == (has(oldSelf.objective) && has(oldSelf.objective.mode) ? oldSelf.objective.mode.lowerAscii()
                 : '''')'
-              message: objective.mode cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: objective.mode cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
               fieldPath: .objective.mode
             - rule: '(has(self.objective) && has(self.objective.scope) ? self.objective.scope.lowerAscii() : '''')
                 == (has(oldSelf.objective) && has(oldSelf.objective.scope) ? oldSelf.objective.scope.lowerAscii()
                 : '''')'
-              message: objective.scope cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: objective.scope cannot change, because old and new scores would not be comparable; use a
+                new Sweep name
               fieldPath: .objective.scope
             - rule: '[dyn(self).?objective.?window.orValue(null)] == [dyn(oldSelf).?objective.?window.orValue(null)]'
-              message: objective.window cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: objective.window cannot change, because old and new scores would not be comparable; use a
+                new Sweep name
               fieldPath: .objective.window
             - rule: self.rankings.map(r, [r.name, r.metric, r.mode.lowerAscii(), r.scope.lowerAscii(), string(r.window)])
                 == oldSelf.rankings.map(r, [r.name, r.metric, r.mode.lowerAscii(), r.scope.lowerAscii(), string(r.window)])
-              message: rankings cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: rankings cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
               fieldPath: .rankings
             - rule: '[dyn(self).?stop.orValue(null)] == [dyn(oldSelf).?stop.orValue(null)]'
-              message: stop cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: stop cannot change, because old and new scores would not be comparable; use a new Sweep name
               fieldPath: .stop
             - rule: '(has(self.pruning) && has(self.pruning.algorithm) ? self.pruning.algorithm.lowerAscii() : '''')
                 == (has(oldSelf.pruning) && has(oldSelf.pruning.algorithm) ? oldSelf.pruning.algorithm.lowerAscii()
                 : '''')'
-              message: pruning.algorithm cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: pruning.algorithm cannot change, because old and new scores would not be comparable; use
+                a new Sweep name
               fieldPath: .pruning.algorithm
             - rule: '[dyn(self).?pruning.?time.orValue(null)] == [dyn(oldSelf).?pruning.?time.orValue(null)]'
-              message: pruning.time cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: pruning.time cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
               fieldPath: .pruning.time
             - rule: '[dyn(self).?pruning.?grace.orValue(null)] == [dyn(oldSelf).?pruning.?grace.orValue(null)]'
-              message: pruning.grace cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: pruning.grace cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
               fieldPath: .pruning.grace
             - rule: '[dyn(self).?pruning.?reductionFactor.orValue(null)] == [dyn(oldSelf).?pruning.?reductionFactor.orValue(null)]'
-              message: pruning.reductionFactor cannot change, as earlier scores would lose their meaning; use a
-                new Sweep name
+              message: pruning.reductionFactor cannot change, because old and new scores would not be comparable;
+                use a new Sweep name
               fieldPath: .pruning.reductionFactor
             - rule: '[dyn(self).?repeats.orValue(null)] == [dyn(oldSelf).?repeats.orValue(null)]'
-              message: repeats cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: repeats cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
               fieldPath: .repeats
             - rule: '(has(self.search) && has(self.search.algorithm) ? self.search.algorithm.lowerAscii() : '''')
                 == (has(oldSelf.search) && has(oldSelf.search.algorithm) ? oldSelf.search.algorithm.lowerAscii()
                 : '''')'
-              message: search.algorithm cannot change, as earlier scores would lose their meaning; use a new Sweep
-                name
+              message: search.algorithm cannot change, because old and new scores would not be comparable; use a
+                new Sweep name
               fieldPath: .search.algorithm
             - rule: '[dyn(self).?search.?seed.orValue(null)] == [dyn(oldSelf).?search.?seed.orValue(null)]'
-              message: search.seed cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: search.seed cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
               fieldPath: .search.seed
             - rule: '[dyn(self).?search.?pbt.orValue(null)] == [dyn(oldSelf).?search.?pbt.orValue(null)]'
-              message: search.pbt cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: search.pbt cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
               fieldPath: .search.pbt
             - rule: '[dyn(self).?storage.orValue(null)] == [dyn(oldSelf).?storage.orValue(null)]'
-              message: storage cannot change, as earlier scores would lose their meaning; use a new Sweep name
+              message: storage cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
               fieldPath: .storage
-            description: What to train, what to vary and how to judge it.
+            description: What to train, which parameters to try and how to score the trials.
           status:
             properties:
               observedGeneration:
                 description: The generation that this status describes.
                 type: integer
               phase:
-                description: For display. Programs should read the conditions.
+                description: A summary for display. Programs should read the conditions instead.
                 enum:
                 - Pending
                 - Running
@@ -767,7 +784,7 @@ spec:
                       description: Complete, Failed, Suspended, Stalled or Degraded.
                       type: string
                     status:
-                      description: Whether the condition holds.
+                      description: Whether the condition applies.
                       enum:
                       - 'True'
                       - 'False'
@@ -784,7 +801,7 @@ spec:
                       format: date-time
                       type: string
                     observedGeneration:
-                      description: The generation that was judged.
+                      description: The generation that this condition describes.
                       type: integer
                   required:
                   - type
@@ -799,27 +816,27 @@ spec:
               trials:
                 properties:
                   total:
-                    description: Trials made so far.
+                    description: The number of trials created so far.
                     type: integer
                   pending:
-                    description: Trials that wait to start or to go on.
+                    description: Trials that are waiting to start or resume.
                     type: integer
                   running:
                     description: Trials that are training.
                     type: integer
                   succeeded:
-                    description: Trials that ran to their end.
+                    description: Trials that finished successfully.
                     type: integer
                   pruned:
                     description: Trials that were stopped early.
                     type: integer
                   failed:
-                    description: Trials that failed, with no retry left.
+                    description: Trials that failed and have no retries left.
                     type: integer
                 type: object
-                description: Trials by phase.
+                description: Trial counts by phase.
               done:
-                description: Ended trials out of those planned, for display.
+                description: Finished trials out of those planned, for display.
                 type: string
               best:
                 properties:
@@ -827,57 +844,57 @@ spec:
                     description: The Trial's name.
                     type: string
                   parameters:
-                    description: Its swept parameters.
+                    description: The values of that trial's swept parameters.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   value:
-                    description: Its score; over seeds, the mean of its set.
+                    description: The trial's score or, with several seeds, the mean over its group.
                     type: number
                   step:
-                    description: Where the score was earned (scope Best), else the last step.
+                    description: With scope Best, the step of the best score. Otherwise, the last step.
                     type: integer
                   checkpoint:
-                    description: The latest checkpoint at or before step, as a URI.
+                    description: The URI of the latest checkpoint at or before step.
                     type: string
                   checkpointStep:
                     description: The step of that checkpoint.
                     type: integer
                   seeds:
-                    description: How many seeds value is the mean of.
+                    description: The number of seeds that value is averaged over.
                     type: integer
                   failedSeeds:
-                    description: How many of them gave no score. Each counts as the worst score seen.
+                    description: How many of those seeds gave no score. Each counts as the worst score seen.
                     type: integer
                   interval:
                     properties:
                       low:
-                        description: Its lower end.
+                        description: The lower end of the interval.
                         type: number
                       high:
-                        description: Its upper end.
+                        description: The upper end of the interval.
                         type: number
                     required:
                     - low
                     - high
                     type: object
-                    description: The 95% confidence interval of that mean.
+                    description: The 95% confidence interval of the mean over seeds.
                   tiedWith:
-                    description: The best trial of each rival set that the seeds cannot tell from this one.
+                    description: The best trial of each other configuration that is not significantly worse.
                     items:
                       type: string
                     type: array
                   schedule:
-                    description: 'For PBT: the parameters that trained these weights, oldest first; the last 64.'
+                    description: For PBT, the configurations that trained these weights (the last 64), oldest first.
                     items:
                       properties:
                         step:
-                          description: The parameters were in force after this step.
+                          description: The step after which these parameters took effect.
                           type: integer
                         trial:
-                          description: The Trial that trained with them.
+                          description: The Trial that trained with these parameters.
                           type: string
                         parameters:
-                          description: Its swept parameters.
+                          description: The values of that trial's swept parameters.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                       required:
@@ -891,7 +908,7 @@ spec:
                 - parameters
                 - value
                 type: object
-                description: The best trial so far; at the end, the best that succeeded.
+                description: The best trial so far. Once the sweep has finished, the best that succeeded.
               rankings:
                 description: The best trial by each ranking.
                 items:
@@ -900,57 +917,58 @@ spec:
                       description: The Trial's name.
                       type: string
                     parameters:
-                      description: Its swept parameters.
+                      description: The values of that trial's swept parameters.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     value:
-                      description: Its score; over seeds, the mean of its set.
+                      description: The trial's score or, with several seeds, the mean over its group.
                       type: number
                     step:
-                      description: Where the score was earned (scope Best), else the last step.
+                      description: With scope Best, the step of the best score. Otherwise, the last step.
                       type: integer
                     checkpoint:
-                      description: The latest checkpoint at or before step, as a URI.
+                      description: The URI of the latest checkpoint at or before step.
                       type: string
                     checkpointStep:
                       description: The step of that checkpoint.
                       type: integer
                     seeds:
-                      description: How many seeds value is the mean of.
+                      description: The number of seeds that value is averaged over.
                       type: integer
                     failedSeeds:
-                      description: How many of them gave no score. Each counts as the worst score seen.
+                      description: How many of those seeds gave no score. Each counts as the worst score seen.
                       type: integer
                     interval:
                       properties:
                         low:
-                          description: Its lower end.
+                          description: The lower end of the interval.
                           type: number
                         high:
-                          description: Its upper end.
+                          description: The upper end of the interval.
                           type: number
                       required:
                       - low
                       - high
                       type: object
-                      description: The 95% confidence interval of that mean.
+                      description: The 95% confidence interval of the mean over seeds.
                     tiedWith:
-                      description: The best trial of each rival set that the seeds cannot tell from this one.
+                      description: The best trial of each other configuration that is not significantly worse.
                       items:
                         type: string
                       type: array
                     schedule:
-                      description: 'For PBT: the parameters that trained these weights, oldest first; the last 64.'
+                      description: For PBT, the configurations that trained these weights (the last 64), oldest
+                        first.
                       items:
                         properties:
                           step:
-                            description: The parameters were in force after this step.
+                            description: The step after which these parameters took effect.
                             type: integer
                           trial:
-                            description: The Trial that trained with them.
+                            description: The Trial that trained with these parameters.
                             type: string
                           parameters:
-                            description: Its swept parameters.
+                            description: The values of that trial's swept parameters.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                         required:
@@ -970,7 +988,7 @@ spec:
                   type: object
                 type: array
               folder:
-                description: The URI of the sweep's files. Absent without storage.
+                description: The URI of the sweep's files, if it has storage.
                 type: string
               nextIndex:
                 description: The index of the next trial. No index is used twice.
@@ -980,11 +998,11 @@ spec:
                 format: date-time
                 type: string
               completionTime:
-                description: When the sweep ended.
+                description: When the sweep finished.
                 format: date-time
                 type: string
             type: object
-            description: Progress, and the best trial.
+            description: Progress and the best trial.
             x-kubernetes-map-type: atomic
         required:
         - spec

@@ -59,7 +59,7 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: One training of a Sweep. The operator makes and updates it.
+        description: One training run of a Sweep. The operator creates and updates it.
         properties:
           apiVersion:
             type: string
@@ -70,47 +70,47 @@ spec:
           spec:
             properties:
               index:
-                description: Its place in the sweep, from 0.
+                description: The trial's position in the sweep, counting from 0.
                 type: integer
               parameters:
                 description: The swept parameters, by name.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               seed:
-                description: Given to the trial as RLSWEEP_SEED.
+                description: The seed, which the trial receives as RLSWEEP_SEED.
                 type: integer
               displayName:
-                description: The Sweep's trialName, filled in.
+                description: The Sweep's trialName, with placeholders filled.
                 type: string
               folder:
-                description: The URI of its files. Absent without storage.
+                description: The URI of the trial's files, if the sweep has storage.
                 type: string
               confirmation:
-                description: True if it trains again what the search found.
+                description: True if it retrains one of the search's best configurations on a fresh seed.
                 type: boolean
               parent:
                 properties:
                   trial:
-                    description: The Trial that it is a clone of.
+                    description: The Trial that this one was cloned from.
                     type: string
                   checkpoint:
                     properties:
                       path:
-                        description: Relative to the trial's folder.
+                        description: The checkpoint's path, relative to the trial's folder.
                         type: string
                       step:
-                        description: The step that it holds.
+                        description: The step at which it was saved.
                         type: integer
                     required:
                     - path
                     - step
                     type: object
-                    description: The checkpoint of that Trial from which it goes on.
+                    description: The parent's checkpoint, which this trial starts from.
                   round:
-                    description: The round after which it was cloned, from 1.
+                    description: The round after which it was cloned, counting from 1.
                     type: integer
                   replaces:
-                    description: The weak Trial whose place it takes.
+                    description: The weak Trial that it replaces.
                     type: string
                 required:
                 - trial
@@ -118,16 +118,16 @@ spec:
                 - round
                 - replaces
                 type: object
-                description: 'For PBT: where its weights come from.'
+                description: For a PBT clone, where its weights come from.
             required:
             - index
             - parameters
             - seed
             type: object
-            description: Its parameters and seed.
+            description: The trial's parameters and seed.
             x-kubernetes-validations:
             - rule: self == oldSelf
-              message: a Trial is a record, and its spec cannot change; edit the Sweep
+              message: a Trial's spec cannot change, because it records what ran; edit the Sweep instead
             x-kubernetes-map-type: atomic
           status:
             properties:
@@ -141,21 +141,21 @@ spec:
                 - Failed
                 type: string
               reason:
-                description: Why it ended or waits, as one CamelCase word.
+                description: Why it finished or is waiting, as one CamelCase word.
                 type: string
               message:
-                description: The same, in a sentence.
+                description: The reason, explained in a sentence.
                 type: string
               value:
-                description: Its score by the objective.
+                description: The trial's score by the objective.
                 type: number
               step:
-                description: The last step that counts.
+                description: The last step that counts toward its score.
                 type: integer
               metrics:
                 additionalProperties:
                   type: number
-                description: The last finite value of each metric, up to 64.
+                description: The last finite value of up to 64 metrics.
                 type: object
               checkpoint:
                 description: The URI of its latest checkpoint.
@@ -164,7 +164,7 @@ spec:
                 description: How many times it was launched.
                 type: integer
               failures:
-                description: Attempts that failed by its own fault, and so used a retry.
+                description: How many attempts failed by the trial's own fault, using up a retry.
                 type: integer
               failedUnder:
                 properties:
@@ -175,9 +175,9 @@ spec:
                     description: The Sweep's trialTimeoutSeconds.
                     type: integer
                 type: object
-                description: What the Sweep allowed when it failed. Allowing more runs it again.
+                description: The Sweep's limits when the trial failed. Raising them runs the trial again.
               device:
-                description: What it trains on, where that is known.
+                description: The device that it trains on, if known.
                 type: string
               exitCode:
                 description: The exit code of the last attempt.
@@ -188,11 +188,11 @@ spec:
                   type: string
                 type: array
               warnings:
-                description: What is amiss without ending the trial.
+                description: Problems that do not end the trial.
                 items:
                   properties:
                     reason:
-                      description: One CamelCase word.
+                      description: The cause, as one CamelCase word.
                       type: string
                     message:
                       description: What happened, and what to do about it.
@@ -206,28 +206,28 @@ spec:
                 format: date-time
                 type: string
               completionTime:
-                description: When it ended.
+                description: When it finished.
                 format: date-time
                 type: string
               runningSeconds:
-                description: The running time of its ended attempts.
+                description: The total running time of its finished attempts.
                 type: number
               scores:
                 additionalProperties:
                   properties:
                     value:
-                      description: Absent if the score is NaN or infinite.
+                      description: The score. Absent if it is NaN or infinite.
                       type: number
                     step:
-                      description: Where it was earned (scope Best), else the last step.
+                      description: With scope Best, the step of the best score. Otherwise, the last step.
                       type: integer
                     checkpoint:
                       properties:
                         path:
-                          description: Relative to the trial's folder.
+                          description: The checkpoint's path, relative to the trial's folder.
                           type: string
                         step:
-                          description: The step that it holds.
+                          description: The step at which it was saved.
                           type: integer
                       required:
                       - path
@@ -237,10 +237,10 @@ spec:
                   required:
                   - step
                   type: object
-                description: By objective and ranking.
+                description: The trial's score by the objective and each ranking.
                 type: object
               curve:
-                description: The objective's metric, thinned to at most 64 points.
+                description: The objective's metric, downsampled to at most 64 points.
                 items:
                   properties:
                     step:
@@ -257,13 +257,13 @@ spec:
               verdict:
                 properties:
                   reason:
-                    description: One CamelCase word.
+                    description: The cause, as one CamelCase word.
                     type: string
                   message:
                     description: What happened, and what to do about it.
                     type: string
                   phase:
-                    description: The phase that the trial will end in; Pending if PBT only pauses it.
+                    description: The phase that the trial will end in, or Pending if PBT is only pausing it.
                     enum:
                     - Succeeded
                     - Pruned
@@ -271,7 +271,7 @@ spec:
                     - Pending
                     type: string
                   time:
-                    description: When it was given.
+                    description: When the decision was made.
                     format: date-time
                     type: string
                 required:
@@ -282,10 +282,10 @@ spec:
               attempt:
                 properties:
                   number:
-                    description: From 1.
+                    description: The attempt's number, counting from 1.
                     type: integer
                   template:
-                    description: A hash of the Sweep's fields that shaped its pod.
+                    description: A hash of the Sweep fields that its pod was built from.
                     type: string
                   goal:
                     description: The goal at which the bundled trainer will stop by itself.
@@ -299,11 +299,11 @@ spec:
                     format: date-time
                     type: string
                   exitTime:
-                    description: When its program exited, while its log is being read.
+                    description: When its program exited. Set while the rest of its log is being read.
                     format: date-time
                     type: string
                   pod:
-                    description: Its pod.
+                    description: The name of its pod.
                     type: string
                   cursor:
                     description: How far its log has been read.
@@ -311,7 +311,7 @@ spec:
                   waiting:
                     properties:
                       reason:
-                        description: One CamelCase word.
+                        description: The cause, as one CamelCase word.
                         type: string
                       message:
                         description: What happened, and what to do about it.
@@ -319,11 +319,11 @@ spec:
                     required:
                     - reason
                     type: object
-                    description: What keeps it from starting or from ending.
+                    description: Why it cannot start, or cannot finish.
                   withdrawn:
                     properties:
                       reason:
-                        description: One CamelCase word.
+                        description: The cause, as one CamelCase word.
                         type: string
                       message:
                         description: What happened, and what to do about it.
@@ -331,11 +331,11 @@ spec:
                     required:
                     - reason
                     type: object
-                    description: Why it is being stopped, to go on later.
+                    description: Why it is being stopped, to be resumed later.
                   failure:
                     properties:
                       reason:
-                        description: One CamelCase word.
+                        description: The cause, as one CamelCase word.
                         type: string
                       message:
                         description: What happened, and what to do about it.
@@ -343,7 +343,7 @@ spec:
                     required:
                     - reason
                     type: object
-                    description: The failure that its program announced.
+                    description: The failure that its program reported.
                 required:
                 - number
                 - template
@@ -357,7 +357,7 @@ spec:
                     type: integer
                   tallies:
                     additionalProperties:
-                      description: The running aggregates of one metric, from which its score follows.
+                      description: The running totals of one metric, from which its score is computed.
                       properties:
                         step:
                           description: The last step that reported the metric.
@@ -366,31 +366,31 @@ spec:
                           description: How many steps reported it.
                           type: integer
                         total:
-                          description: Their sum (scope Average).
+                          description: The sum of the reported values, for scope Average.
                           type: number
                         recent:
-                          description: The last window, with 0 for what was not finite.
+                          description: The last window of values, with 0 for any NaN or infinity.
                           items:
                             type: number
                           type: array
                         spoiled:
-                          description: For how many more reports the score stays NaN.
+                          description: How many more reports it takes until the score is no longer NaN.
                           type: integer
                         best:
                           properties:
                             value:
-                              description: Absent if the score is NaN or infinite.
+                              description: The score. Absent if it is NaN or infinite.
                               type: number
                             step:
-                              description: Where it was earned (scope Best), else the last step.
+                              description: With scope Best, the step of the best score. Otherwise, the last step.
                               type: integer
                             checkpoint:
                               properties:
                                 path:
-                                  description: Relative to the trial's folder.
+                                  description: The checkpoint's path, relative to the trial's folder.
                                   type: string
                                 step:
-                                  description: The step that it holds.
+                                  description: The step at which it was saved.
                                   type: integer
                               required:
                               - path
@@ -400,22 +400,22 @@ spec:
                           required:
                           - step
                           type: object
-                          description: The best window so far (scope Best).
+                          description: The score of the best window so far, for scope Best.
                         bestIsFull:
-                          description: Whether that window had its whole length.
+                          description: Whether the best window was a full window.
                           type: boolean
                       required:
                       - step
                       type: object
-                    description: By objective and ranking.
+                    description: Running totals for the objective and each ranking.
                     type: object
                   checkpoint:
                     properties:
                       path:
-                        description: Relative to the trial's folder.
+                        description: The checkpoint's path, relative to the trial's folder.
                         type: string
                       step:
-                        description: The step that it holds.
+                        description: The step at which it was saved.
                         type: integer
                     required:
                     - path
@@ -423,12 +423,12 @@ spec:
                     type: object
                     description: The latest checkpoint.
                   stepMetrics:
-                    description: 'The metrics of the last step (reports: KeyValue).'
+                    description: With KeyValue reports, the metrics of the last step.
                     items:
                       type: string
                     type: array
                 type: object
-                description: What scoring needs to go on.
+                description: The current scoring state.
               resume:
                 properties:
                   step:
@@ -436,7 +436,7 @@ spec:
                     type: integer
                   tallies:
                     additionalProperties:
-                      description: The running aggregates of one metric, from which its score follows.
+                      description: The running totals of one metric, from which its score is computed.
                       properties:
                         step:
                           description: The last step that reported the metric.
@@ -445,31 +445,31 @@ spec:
                           description: How many steps reported it.
                           type: integer
                         total:
-                          description: Their sum (scope Average).
+                          description: The sum of the reported values, for scope Average.
                           type: number
                         recent:
-                          description: The last window, with 0 for what was not finite.
+                          description: The last window of values, with 0 for any NaN or infinity.
                           items:
                             type: number
                           type: array
                         spoiled:
-                          description: For how many more reports the score stays NaN.
+                          description: How many more reports it takes until the score is no longer NaN.
                           type: integer
                         best:
                           properties:
                             value:
-                              description: Absent if the score is NaN or infinite.
+                              description: The score. Absent if it is NaN or infinite.
                               type: number
                             step:
-                              description: Where it was earned (scope Best), else the last step.
+                              description: With scope Best, the step of the best score. Otherwise, the last step.
                               type: integer
                             checkpoint:
                               properties:
                                 path:
-                                  description: Relative to the trial's folder.
+                                  description: The checkpoint's path, relative to the trial's folder.
                                   type: string
                                 step:
-                                  description: The step that it holds.
+                                  description: The step at which it was saved.
                                   type: integer
                               required:
                               - path
@@ -479,22 +479,22 @@ spec:
                           required:
                           - step
                           type: object
-                          description: The best window so far (scope Best).
+                          description: The score of the best window so far, for scope Best.
                         bestIsFull:
-                          description: Whether that window had its whole length.
+                          description: Whether the best window was a full window.
                           type: boolean
                       required:
                       - step
                       type: object
-                    description: By objective and ranking.
+                    description: Running totals for the objective and each ranking.
                     type: object
                   checkpoint:
                     properties:
                       path:
-                        description: Relative to the trial's folder.
+                        description: The checkpoint's path, relative to the trial's folder.
                         type: string
                       step:
-                        description: The step that it holds.
+                        description: The step at which it was saved.
                         type: integer
                     required:
                     - path
@@ -502,27 +502,27 @@ spec:
                     type: object
                     description: The latest checkpoint.
                   stepMetrics:
-                    description: 'The metrics of the last step (reports: KeyValue).'
+                    description: With KeyValue reports, the metrics of the last step.
                     items:
                       type: string
                     type: array
                 type: object
-                description: The progress as of the latest checkpoint.
+                description: The scoring state at the latest checkpoint.
               rungs:
-                description: Its score at each of pruning's comparisons.
+                description: Its score at each of the pruner's comparisons.
                 items:
                   properties:
                     level:
-                      description: Which of pruning's comparisons this is, from 0.
+                      description: Which of the pruner's comparisons this is, counting from 0.
                       type: integer
                     step:
-                      description: The step of the report that reached it.
+                      description: The step of the report that reached this rung.
                       type: integer
                     value:
-                      description: The score then. Absent if NaN or infinite.
+                      description: The score at this rung. Absent if NaN or infinite.
                       type: number
                     place:
-                      description: How many trials came before. Absent until it is judged.
+                      description: How many trials reached this rung earlier. Absent until the pruner has decided.
                       type: integer
                     snapshot:
                       properties:
@@ -533,7 +533,7 @@ spec:
                               type: integer
                             tallies:
                               additionalProperties:
-                                description: The running aggregates of one metric, from which its score follows.
+                                description: The running totals of one metric, from which its score is computed.
                                 properties:
                                   step:
                                     description: The last step that reported the metric.
@@ -542,31 +542,32 @@ spec:
                                     description: How many steps reported it.
                                     type: integer
                                   total:
-                                    description: Their sum (scope Average).
+                                    description: The sum of the reported values, for scope Average.
                                     type: number
                                   recent:
-                                    description: The last window, with 0 for what was not finite.
+                                    description: The last window of values, with 0 for any NaN or infinity.
                                     items:
                                       type: number
                                     type: array
                                   spoiled:
-                                    description: For how many more reports the score stays NaN.
+                                    description: How many more reports it takes until the score is no longer NaN.
                                     type: integer
                                   best:
                                     properties:
                                       value:
-                                        description: Absent if the score is NaN or infinite.
+                                        description: The score. Absent if it is NaN or infinite.
                                         type: number
                                       step:
-                                        description: Where it was earned (scope Best), else the last step.
+                                        description: With scope Best, the step of the best score. Otherwise, the
+                                          last step.
                                         type: integer
                                       checkpoint:
                                         properties:
                                           path:
-                                            description: Relative to the trial's folder.
+                                            description: The checkpoint's path, relative to the trial's folder.
                                             type: string
                                           step:
-                                            description: The step that it holds.
+                                            description: The step at which it was saved.
                                             type: integer
                                         required:
                                         - path
@@ -576,22 +577,22 @@ spec:
                                     required:
                                     - step
                                     type: object
-                                    description: The best window so far (scope Best).
+                                    description: The score of the best window so far, for scope Best.
                                   bestIsFull:
-                                    description: Whether that window had its whole length.
+                                    description: Whether the best window was a full window.
                                     type: boolean
                                 required:
                                 - step
                                 type: object
-                              description: By objective and ranking.
+                              description: Running totals for the objective and each ranking.
                               type: object
                             checkpoint:
                               properties:
                                 path:
-                                  description: Relative to the trial's folder.
+                                  description: The checkpoint's path, relative to the trial's folder.
                                   type: string
                                 step:
-                                  description: The step that it holds.
+                                  description: The step at which it was saved.
                                   type: integer
                               required:
                               - path
@@ -599,22 +600,22 @@ spec:
                               type: object
                               description: The latest checkpoint.
                             stepMetrics:
-                              description: 'The metrics of the last step (reports: KeyValue).'
+                              description: With KeyValue reports, the metrics of the last step.
                               items:
                                 type: string
                               type: array
                           type: object
-                          description: The progress as of the report.
+                          description: The scoring state at that report.
                         metrics:
                           additionalProperties:
                             type: number
-                          description: The metrics as of the report.
+                          description: The metrics at that report.
                           type: object
                       required:
                       - progress
                       - metrics
                       type: object
-                      description: What a verdict goes back to. Dropped once judged.
+                      description: The state to restore if the trial is pruned here. Removed once that is decided.
                   required:
                   - level
                   - step
@@ -623,7 +624,7 @@ spec:
               pause:
                 properties:
                   round:
-                    description: The round of PBT that it has finished, from 1.
+                    description: The PBT round that the trial has finished, counting from 1.
                     type: integer
                   value:
                     description: The mean of its last window. Absent if NaN or infinite.
@@ -631,33 +632,33 @@ spec:
                   checkpoint:
                     properties:
                       path:
-                        description: Relative to the trial's folder.
+                        description: The checkpoint's path, relative to the trial's folder.
                         type: string
                       step:
-                        description: The step that it holds.
+                        description: The step at which it was saved.
                         type: integer
                     required:
                     - path
                     - step
                     type: object
-                    description: What a clone would go on from.
+                    description: The checkpoint that a clone would start from.
                   over:
-                    description: Whether it may go on.
+                    description: Whether the pause is over, so that the trial may resume.
                     type: boolean
                 required:
                 - round
                 - checkpoint
                 type: object
-                description: 'For PBT: where it last waited for the population.'
+                description: For PBT, where it last paused to wait for the others.
               setbacks:
-                description: Attempts in a row that ended with no new checkpoint.
+                description: How many attempts in a row ended without a new checkpoint.
                 type: integer
               notBefore:
                 description: The earliest time for the next attempt.
                 format: date-time
                 type: string
             type: object
-            description: Its progress and outcome.
+            description: The trial's progress and outcome.
             x-kubernetes-map-type: atomic
         required:
         - spec

@@ -26,7 +26,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 SWEEP_LABEL = f"{GROUP}/sweep"
 TRIAL_LABEL = f"{GROUP}/trial"
 
-# Contexts for validating an Input: with the API's own spelling only, or passing over fields that are new.
+# Contexts for validating an Input: accept only the API's camelCase names, or ignore unknown fields.
 AS_WRITTEN, FROM_ANY_RELEASE = "as written", "from any release"
 
 ANY_JSON = {"x-kubernetes-preserve-unknown-fields": True}
@@ -44,7 +44,7 @@ def or_lower_case(literal: Any) -> BeforeValidator:
 
 @dataclass(frozen=True)
 class Rule:
-    """One check, written for the API server (`cel`) and for everywhere else (`holds`)."""
+    """One check, written twice: in CEL for the API server (`cel`), and in Python (`holds`)."""
 
     field: str
     message: str
@@ -64,7 +64,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 class Model(BaseModel):
-    """An object that we write. Fields from a later release are passed over."""
+    """An object that rlsweep writes. Fields added by a later release are ignored."""
 
     model_config = ConfigDict(alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
@@ -80,14 +80,14 @@ class Input(Model):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_fields(cls, given: Any, info: ValidationInfo) -> Any:
+    def _reject_unknown_fields(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
         aliases = {field.alias or name for name, field in cls.model_fields.items()}
         for key in () if info.context == FROM_ANY_RELEASE else given:
             if key not in aliases and (info.context == AS_WRITTEN or key not in cls.model_fields):
                 raise field_error(str(key), f"unknown field; {suggest(str(key), aliases)}")
-        # As on the API server, a null is an absent field.
+        # As on the API server, a field that is null counts as absent.
         return {key: value for key, value in given.items() if value is not None}
 
     @model_validator(mode="after")
@@ -110,13 +110,13 @@ class Metadata(Model):
 
 class Condition(Model):
     type: str = Field(description="Complete, Failed, Suspended, Stalled or Degraded.")
-    status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition applies.")
     reason: str = Field(description="The cause, as one CamelCase word.")
     message: str = Field("", description="The cause, and what to do about it.")
     last_transition_time: datetime = Field(description="When the status last changed.")
-    observed_generation: int | None = Field(None, description="The generation that was judged.")
+    observed_generation: int | None = Field(None, description="The generation that this condition describes.")
 
 
 class Cause(Model):
-    reason: str = Field(description="One CamelCase word.")
+    reason: str = Field(description="The cause, as one CamelCase word.")
     message: str = Field("", description="What happened, and what to do about it.")

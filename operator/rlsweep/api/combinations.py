@@ -1,4 +1,4 @@
-"""The rules on which search methods go together. Each is checked on a SweepSpec."""
+"""The rules for which search methods can be combined. Each is checked on a SweepSpec."""
 
 from rlsweep.api.base import Rule
 from rlsweep.api.search import ADAPTIVE, cel_names
@@ -6,7 +6,7 @@ from rlsweep.api.search import ADAPTIVE, cel_names
 _PBT = "has(self.search.pbt)"
 _ADAPTIVE = f"(has(self.search.algorithm) && self.search.algorithm in {cel_names(ADAPTIVE)})"
 
-OWN_SEEDS = "repeats and confirm give each trial its own seed, which RLlib would not use; remove seed"
+SEED_CONFLICT = "repeats and confirm give each trial its own seed, which an RLlib seed overrides; remove seed"
 
 COMBINATION_RULES = (
     Rule(
@@ -17,19 +17,20 @@ COMBINATION_RULES = (
     ),
     Rule(
         "maxTrials",
-        "maxTrials counts every repeat, so not one set of parameters fits; raise it to a multiple of repeats",
+        "maxTrials counts every repeat, so it is too low for even one configuration; raise it to a "
+        "multiple of repeats",
         "!has(self.maxTrials) || self.maxTrials >= self.repeats",
         lambda s: s.max_trials is None or s.max_trials >= s.repeats,
     ),
     Rule(
         "pruning",
-        "a pruned seed would leave its parameters with no mean over repeats; use confirm in place of repeats",
+        "pruning a seed would leave its configuration with no mean; use confirm instead of repeats",
         "!has(self.pruning) || self.repeats == 1",
         lambda s: not s.pruning or s.repeats == 1,
     ),
     Rule(
         "parameters",
-        OWN_SEEDS,
+        SEED_CONFLICT,
         "!has(self.trainer.rllib) || (self.repeats == 1 && !has(self.confirm)) || "
         "self.parameters.all(p, p.name != 'seed')",
         lambda s: not (s.trainer.rllib and s.over_seeds) or all(p.name != "seed" for p in s.parameters),
@@ -42,20 +43,20 @@ COMBINATION_RULES = (
     ),
     Rule(
         "search",
-        "PBT finds a schedule, and its last parameters alone would not train the same again; "
-        "remove repeats and confirm",
+        "PBT finds a schedule, so training again with only its final parameters would not reproduce the "
+        "result; remove repeats and confirm",
         f"!{_PBT} || (self.repeats == 1 && !has(self.confirm))",
         lambda s: not (s.search.pbt and s.over_seeds),
     ),
     Rule(
         "search",
-        "PBT needs parameters to perturb, and a population to compare: maxTrials of at least 2",
+        "PBT needs a population and parameters to perturb; give parameters, and maxTrials of at least 2",
         f"!{_PBT} || (size(self.parameters) > 0 && (!has(self.maxTrials) || self.maxTrials > 1))",
         lambda s: not s.search.pbt or (s.parameters and s.max_trials != 1),
     ),
     Rule(
         "objective.scope",
-        "under PBT, trials start at different steps, so their averages do not compare; use Last or Best",
+        "PBT trials start at different steps, so their averages are not comparable; use Last or Best",
         f"!({_PBT} && has(self.objective) && self.objective.scope in ['Average', 'average'])",
         lambda s: not (s.search.pbt and s.objective and s.objective.scope == "Average"),
     ),

@@ -16,7 +16,7 @@ from rlsweep.api.trial import Trial
 
 Schema = dict[str, Any]
 # Tracking who owns each field would only cost the API server time and etcd space.
-_ONE_WRITER = {"x-kubernetes-map-type": "atomic"}
+_ATOMIC = {"x-kubernetes-map-type": "atomic"}
 _RULES = "x-kubernetes-validations"
 
 
@@ -40,7 +40,7 @@ class _KubernetesSchema(GenerateJsonSchema):
         result = super().model_schema(schema)
         model: Any = schema["cls"]
         if not issubclass(model, Input):
-            # A default would only swell what we store.
+            # Defaults would only make the stored objects larger.
             for child in result["properties"].values():
                 child.pop("default", None)
             return result
@@ -61,7 +61,7 @@ def schema_of(model: type[Model]) -> Schema:
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
     }
-    result["properties"]["status"] |= _ONE_WRITER
+    result["properties"]["status"] |= _ATOMIC
     result["required"] = ["spec"]
     return result
 
@@ -70,7 +70,7 @@ def sweep_crd() -> Schema:
     schema = schema_of(Sweep)
     name = {"type": "string", "maxLength": limits.NAME_LENGTH}
     schema["properties"]["metadata"]["properties"] = {"name": name}
-    schema["properties"]["spec"][_RULES] += map(_unchanged, FIXED_FIELDS)
+    schema["properties"]["spec"][_RULES] += map(_immutability_rule, FIXED_FIELDS)
     columns = [
         _column("Phase", "string", ".status.phase"),
         _column("Running", "integer", ".status.trials.running"),
@@ -85,9 +85,9 @@ def sweep_crd() -> Schema:
 
 def trial_crd() -> Schema:
     schema = schema_of(Trial)
-    message = "a Trial is a record, and its spec cannot change; edit the Sweep"
+    message = "a Trial's spec cannot change, because it records what ran; edit the Sweep instead"
     schema["properties"]["spec"][_RULES] = [_validation("self == oldSelf", message)]
-    schema["properties"]["spec"] |= _ONE_WRITER
+    schema["properties"]["spec"] |= _ATOMIC
     label = SWEEP_LABEL.replace(".", r"\.")
     columns = [
         _column("Phase", "string", ".status.phase"),
@@ -128,7 +128,7 @@ def _inline(node: Schema, definitions: Schema) -> Schema:
     for key in ("items", "additionalProperties"):
         if key in result:
             result[key] = _inline(node[key], definitions)
-    # Fresh lists, which YAML would otherwise write as aliases.
+    # Copy the lists, because YAML writes a shared list as an alias.
     return {key: yaml.safe_load(yaml.safe_dump(v)) if isinstance(v, list) else v for key, v in result.items()}
 
 
@@ -136,8 +136,8 @@ def _validation(cel: str, message: str, field: str = "") -> Schema:
     return {"rule": cel, "message": message} | ({"fieldPath": f".{field}"} if field else {})
 
 
-def _unchanged(field: str) -> Schema:
-    # A constant is the same in lower case, and the API server stores it as it was written.
+def _immutability_rule(field: str) -> Schema:
+    # Constants are compared in lower case, because the API server stores Max and max as they were written.
     if field == "rankings":
         parts = "r.name, r.metric, r.mode.lowerAscii(), r.scope.lowerAscii(), string(r.window)"
         value = f"SPEC.rankings.map(r, [{parts}])"
@@ -145,7 +145,7 @@ def _unchanged(field: str) -> Schema:
         given = f"has(SPEC.{field.partition('.')[0]}) && has(SPEC.{field})"
         value = f"({given} ? SPEC.{field}.lowerAscii() : '')"
     else:
-        # dyn() reaches fields that have no CEL type, and the list gives their comparison a bounded cost.
+        # dyn() can read fields that have no CEL type, and the list gives their comparison a bounded cost.
         path = "".join(f".?{key}" for key in field.split("."))
         value = f"[dyn(SPEC){path}.orValue(null)]"
     cel = " == ".join(value.replace("SPEC", spec) for spec in ("self", "oldSelf"))

@@ -1,4 +1,4 @@
-"""The fields that give scores their meaning, and so cannot change once a Sweep exists."""
+"""The fields that affect how trials are scored, and so cannot change once a Sweep exists."""
 
 from typing import Any
 
@@ -29,16 +29,18 @@ FIXED_FIELDS = (
 
 
 def fixed_message(field: str) -> str:
-    return f"{field} cannot change, as earlier scores would lose their meaning; use a new Sweep name"
+    return f"{field} cannot change, because old and new scores would not be comparable; use a new Sweep name"
 
 
 def forbidden_edit(old: SweepSpec, new: SweepSpec) -> str | None:
-    """The first fixed field in which the two differ."""
+    """The first fixed field in which the two specs differ, if any."""
     before, after = old.to_dict(), new.to_dict()
-    return next((f for f in FIXED_FIELDS if to_json(_at(before, f)) != to_json(_at(after, f))), None)
+    return next(
+        (f for f in FIXED_FIELDS if to_json(_value_at(before, f)) != to_json(_value_at(after, f))), None
+    )
 
 
-def _at(document: Any, path: str) -> Any:
+def _value_at(document: Any, path: str) -> Any:
     for key in path.split("."):
         document = (document or {}).get(key)
     return document

@@ -41,11 +41,11 @@ class YamlError(ValueError):
 class Document:
     value: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
-    # Another tool's way to read an unquoted word, for that tool's files.
+    # Replaces plain_scalar for the files of a tool that reads unquoted values differently.
     scalar: Callable[[str], Any] | None = None
 
     def line_of(self, location: Location) -> int:
-        """The line of that field, or else of the nearest field that holds it."""
+        """The line of that field or, if it is absent, of the nearest field that contains it."""
         while location not in self.lines:
             location = location[:-1]
         return self.lines[location]
@@ -71,17 +71,17 @@ def read_documents(data: bytes, scalar: Callable[[str], Any] | None = None) -> I
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cure = "; indent with spaces" if "'\\t'" in str(error.problem) else ""
         if "\u00a0" in "".join(text.split("\n")[max(line - 2, 0) : line]):
-            cure = "; here or just above is a no-break space, so type a plain one in its place"
+            cure = "; this line or the one above has a no-break space, so replace it with a plain space"
         raise YamlError(line, f"not valid YAML: {error.problem}{cure}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
-        raise YamlError(line, f"holds the control character U+{error.character:04X}; remove it") from None
+        raise YamlError(line, f"contains the control character U+{error.character:04X}; remove it") from None
     except RecursionError:
         raise YamlError(1, f"is nested more than {limits.NESTING} levels deep; flatten it") from None
 
 
 def plain_scalar(text: str) -> Any:
-    """What an unquoted word means."""
+    """The value that kubectl reads from this unquoted text."""
     if text in _WORDS:
         return _WORDS[text]
     digits = text.replace("_", "") if text[0] in "+-0123456789" else text
@@ -128,7 +128,7 @@ def _convert_mapping(node: yaml.Node, at: Location, document: Document, budget: 
             merged = _convert(value_node, (*at, "<<"), document, budget)
             for source in reversed(merged) if isinstance(merged, list) else [merged]:
                 if not isinstance(source, dict):
-                    raise YamlError(line, "<< merges maps only")
+                    raise YamlError(line, "<< can merge only maps")
                 result |= source
             continue
         key = _convert(key_node, at, document, budget)
@@ -148,4 +148,4 @@ def _join_surrogates(text: str, line: int) -> str:
     try:
         return text.encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
-        raise YamlError(line, "holds half of a \\u escape pair; write the character itself") from None
+        raise YamlError(line, "contains half of a \\u escape pair; write the character itself") from None

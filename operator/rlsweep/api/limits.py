@@ -16,7 +16,7 @@ EXACT_INTEGER = 2**53 - 1
 
 FILE_BYTES = 4 * 1024 * 1024
 SPEC_BYTES = 256 * 1024
-# Parameters travel in one environment variable, which Linux ends at 128 KiB.
+# Parameters are passed in one environment variable, which Linux limits to 128 KiB.
 PARAMS_BYTES = 96 * 1024
 NESTING = 32
 

@@ -1,4 +1,4 @@
-"""From a file, or from an object on a cluster, to a checked Sweep or to errors that name the field."""
+"""Turns a file or a cluster's object into a validated Sweep, or into errors that name the field."""
 
 import re
 from collections.abc import Callable
@@ -52,7 +52,7 @@ def load_documents(path: Path, scalar: Callable[[str], Any] | None = None) -> li
 
 
 def is_sweep(document: Document) -> bool:
-    """Whether the document is meant as a Sweep. Only a proper object of another API group is not."""
+    """Whether the document is meant as a Sweep. Anything but an object of another API group counts."""
     value = document.value
     other = isinstance(value, dict) and "kind" in value and "apiVersion" in value
     return not other or str(value["kind"]).lower() == "sweep" or "rlsweep" in str(value["apiVersion"])
@@ -62,7 +62,7 @@ def parse_document(document: Document, path: Path) -> Sweep:
     given = document.value
     try:
         if not isinstance(given, dict):
-            raise InvalidSweep([(("kind",), "this document is no Sweep; write a map with kind: Sweep")])
+            raise InvalidSweep([(("kind",), "found no Sweep here; write a map with kind: Sweep")])
         for key, wanted in (("apiVersion", API_VERSION), ("kind", "Sweep")):
             if given.get(key) != wanted:
                 raise InvalidSweep([((key,), f"must be {wanted}")])

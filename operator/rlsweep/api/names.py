@@ -1,4 +1,4 @@
-"""The names of a sweep's folder, Trials and Jobs. Each is derived, so making one twice collides."""
+"""Names for a sweep's folder, Trials and Jobs. They are deterministic, so nothing can be created twice."""
 
 import hashlib
 
@@ -9,7 +9,7 @@ _PREFIX_LENGTH = 50
 
 
 def sweep_prefix(sweep: Sweep) -> str:
-    """The Sweep's name, made distinct from every other Sweep's, past ones of the same name included."""
+    """The Sweep's name plus a hash, which sets it apart even from an earlier Sweep of the same name."""
     name = sweep.metadata.name
     digest = hashlib.sha256(f"{name}/{sweep.metadata.uid}".encode()).hexdigest()
     if len(name) + 6 <= _PREFIX_LENGTH:

@@ -1,4 +1,4 @@
-"""Lays parameters over `config`, by their dotted names."""
+"""Merges parameters into `config`, by their dotted names."""
 
 import copy
 from typing import Any
@@ -6,9 +6,9 @@ from typing import Any
 
 def overlay(config: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
     params = copy.deepcopy(config)
-    # Sorting sets `model` before `model.depth`, so that both hold.
+    # Sorting sets `model` before `model.depth`, so that both take effect.
     for name in sorted(parameters):
-        params = _with(params, name.split("."), copy.deepcopy(parameters[name]))
+        params = _set_nested(params, name.split("."), copy.deepcopy(parameters[name]))
     return params
 
 
@@ -27,16 +27,16 @@ def list_index_error(config: dict[str, Any], name: str) -> str | None:
             value = value[at]
         else:
             path = ".".join(keys[:depth])
-            return f"config.{path} is a list of {len(value)}, with no item {key}; count from 0"
+            return f"config.{path} is a list of {len(value)} and has no item {key}; indexes start at 0"
     return None
 
 
-def _with(target: Any, keys: list[str], value: Any) -> Any:
+def _set_nested(target: Any, keys: list[str], value: Any) -> Any:
     if not keys:
         return value
     if isinstance(target, list) and (at := position(target, keys[0])) is not None:
-        target[at] = _with(target[at], keys[1:], value)
+        target[at] = _set_nested(target[at], keys[1:], value)
         return target
     target = target if isinstance(target, dict) else {}
-    target[keys[0]] = _with(target.get(keys[0]), keys[1:], value)
+    target[keys[0]] = _set_nested(target.get(keys[0]), keys[1:], value)
     return target

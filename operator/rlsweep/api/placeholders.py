@@ -1,4 +1,4 @@
-"""A trial's view of its Sweep: the parameters laid over `config`, and `${...}` filled in."""
+"""Merges a trial's parameters into `config`, and fills in its `${...}` placeholders."""
 
 import json
 import re
@@ -17,11 +17,11 @@ _PLACEHOLDER = re.compile(rf"\$\{{({'|'.join(map(re.escape, FACTS))}|params\.[^{
 @dataclass(frozen=True)
 class Placeholders:
     facts: Mapping[str, Any]
-    # None leaves ${params.NAME} alone, as within `config`.
+    # None leaves ${params.NAME} unfilled, as it must be inside `config`.
     params: dict[str, Any] | None = None
 
     def fill(self, text: str) -> str:
-        """Fill in each placeholder once. What goes in is never searched for more."""
+        """Fill in each placeholder once. Inserted text is never expanded again."""
         return _PLACEHOLDER.sub(self._text_for, text)
 
     def fill_all(self, value: Any) -> Any:

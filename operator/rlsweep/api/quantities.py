@@ -1,4 +1,4 @@
-"""Kubernetes resource quantities. The client's own parser would cost every trial its import time."""
+"""Parses Kubernetes resource quantities. Importing the client's own parser would slow every trial's start."""
 
 import re
 from typing import Any

@@ -13,7 +13,7 @@ PATH = "schemas/sweep.json"
 
 
 def schema_text() -> str:
-    schema = _plain(schema_of(Sweep))
+    schema = _to_draft7(schema_of(Sweep))
     name = {"type": "string", "maxLength": 63, "pattern": "^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"}
     schema["properties"] |= {
         "apiVersion": {"const": API_VERSION},
@@ -26,17 +26,17 @@ def schema_text() -> str:
     return json.dumps(head | {"title": "Sweep"} | schema, indent=1) + "\n"
 
 
-def _plain(node: dict[str, Any]) -> Schema:
-    """From OpenAPI's dialect, with Kubernetes' additions, to draft 7."""
+def _to_draft7(node: dict[str, Any]) -> Schema:
+    """Convert an OpenAPI schema with Kubernetes' extensions to JSON Schema draft 7."""
     result = {key: value for key, value in node.items() if not key.startswith("x-") and key != "nullable"}
     for flag, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if result.get(flag) is True:
             result[flag] = result.pop(bound)
     for key in ("items", "additionalProperties"):
         if isinstance(result.get(key), dict):
-            result[key] = _plain(result[key])
+            result[key] = _to_draft7(result[key])
     if "properties" in result:
-        result["properties"] = {key: _plain(child) for key, child in result["properties"].items()}
+        result["properties"] = {key: _to_draft7(child) for key, child in result["properties"].items()}
         result["additionalProperties"] = False
     return result
 

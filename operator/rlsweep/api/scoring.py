@@ -1,4 +1,4 @@
-"""What gives reports their meaning: the objective, the rankings, the stop criteria and pruning."""
+"""How trials are scored and stopped: the objective, the rankings, the stop criteria and pruning."""
 
 from typing import Annotated, Any, Literal
 
@@ -7,7 +7,7 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WithJ
 from rlsweep.api import limits
 from rlsweep.api.base import ANY_JSON, Input, Model, Rule, or_lower_case
 
-# The objective's key among a trial's scores, beside the names of the rankings.
+# The objective's key among a trial's scores. The other keys are the names of the rankings.
 OBJECTIVE = "objective"
 
 Mode = Literal["Max", "Min"]
@@ -20,12 +20,14 @@ class MetricSpec(Input):
     """How to turn a trial's reports into one score."""
 
     metric: MetricName = Field(description="The name of a reported metric.")
-    mode: Annotated[Mode, or_lower_case(Mode)] = Field(description="Max if higher is better, else Min.")
+    mode: Annotated[Mode, or_lower_case(Mode)] = Field(description="Max if higher is better, Min if not.")
     scope: Annotated[Scope, or_lower_case(Scope)] = Field(
-        "Last", description="Score the Last window, the Best window, or the Average of all reports."
+        "Last",
+        description="Last scores the mean of the last window of reports, Best scores the best such mean, and "
+        "Average scores the mean of all reports.",
     )
     window: int = Field(
-        1, ge=1, le=limits.WINDOW, description="A window is the mean of up to this many reports in a row."
+        1, ge=1, le=limits.WINDOW, description="The most consecutive reports that Last and Best average."
     )
 
     @property
@@ -43,7 +45,7 @@ class Objective(MetricSpec):
 
 
 class Ranking(MetricSpec):
-    name: str = Field(min_length=1, max_length=63, description="Its name in status.rankings.")
+    name: str = Field(min_length=1, max_length=63, description="The ranking's name in status.rankings.")
 
     rules = (
         Rule(
@@ -57,12 +59,15 @@ class Ranking(MetricSpec):
 
 class Pruning(Input):
     algorithm: Annotated[PruningAlgorithm, or_lower_case(PruningAlgorithm)] = Field(
-        description="ASHA saves more; Median is gentler on slow starters."
+        description="The pruner. ASHA saves more compute, and Median is gentler on trials that start slowly."
     )
-    time: MetricName = Field("step", description="The metric that says how far a trial has come, or step.")
-    grace: float = Field(1, gt=0, description="The time of the first comparison.")
+    time: MetricName = Field("step", description="The metric that measures a trial's progress, or step.")
+    grace: float = Field(1, gt=0, description="When the first comparison happens, measured in pruning.time.")
     reduction_factor: float = Field(
-        3, gt=1, description="ASHA keeps one in this many, and compares again after this many times as long."
+        3,
+        gt=1,
+        description="Only for ASHA. Each comparison is this many times later than the last, and about one "
+        "trial in this many passes it.",
     )
 
 
@@ -70,7 +75,7 @@ class AtMost(Input):
     at_most: float
 
 
-def _threshold(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+def _parse_threshold(given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
     try:
         return parse(given)
     except ValidationError:
@@ -88,7 +93,7 @@ _THRESHOLD_SCHEMA = {
     "maxProperties": 1,
     "properties": {"atMost": {"type": "number", "description": "Stop at or below this value."}},
 }
-Threshold = Annotated[float | AtMost, WrapValidator(_threshold), WithJsonSchema(_THRESHOLD_SCHEMA)]
+Threshold = Annotated[float | AtMost, WrapValidator(_parse_threshold), WithJsonSchema(_THRESHOLD_SCHEMA)]
 
 
 class Scoring(Model):
@@ -98,7 +103,7 @@ class Scoring(Model):
     metric_specs: dict[str, MetricSpec] = Field({}, alias="questions")
     stop: dict[str, Threshold] = {}
     goal: float | None = None
-    # The metric by which pruning tells the time.
+    # The metric that pruning uses to measure a trial's progress.
     time: str | None = None
 
     @property

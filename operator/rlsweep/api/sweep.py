@@ -1,4 +1,4 @@
-"""The Sweep: what a researcher asks for, and the answer."""
+"""The Sweep: its spec, which the user writes, and its status, which holds the results."""
 
 import re
 from datetime import datetime
@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 
 from rlsweep.api import limits
 from rlsweep.api.base import Condition, Input, JsonObject, Metadata, Model, Rule, field_error
-from rlsweep.api.combinations import COMBINATION_RULES, OWN_SEEDS
+from rlsweep.api.combinations import COMBINATION_RULES, SEED_CONFLICT
 from rlsweep.api.overlay import list_index_error
 from rlsweep.api.scoring import OBJECTIVE, MetricSpec, Objective, Pruning, Ranking, Scoring, Threshold
 from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, Parameter, Search, cel_names
@@ -26,78 +26,99 @@ _EXHAUSTIVE = (
 
 
 class SweepSpec(Input):
-    trainer: Trainer = Field(description="What each trial runs.")
-    config: JsonObject = Field({}, description="Fixed values, any JSON. The parameters are laid over them.")
-    parameters: list[Parameter] = Field(
-        [], max_length=limits.PARAMETERS, description="What to vary. In a grid, the last changes fastest."
+    trainer: Trainer = Field(description="The program that each trial runs.")
+    config: JsonObject = Field(
+        {}, description="Fixed values, which may be any JSON. Each trial's parameters are merged into it."
     )
-    search: Search = Field(default_factory=Search, description="How the parameters of each trial are chosen.")
-    objective: Objective | None = Field(None, description="What makes a trial the best.")
+    parameters: list[Parameter] = Field(
+        [],
+        max_length=limits.PARAMETERS,
+        description="The parameters to vary. In a grid, the last one changes fastest.",
+    )
+    search: Search = Field(default_factory=Search, description="The sampler, which chooses configurations.")
+    objective: Objective | None = Field(None, description="How trials are scored to find the best one.")
     rankings: list[Ranking] = Field(
-        [], max_length=limits.RANKINGS, description="Further best-of questions, answered in status.rankings."
+        [],
+        max_length=limits.RANKINGS,
+        description="Further metric specs. The best trial by each is reported in status.rankings.",
     )
     stop: dict[str, Threshold] = Field(
         {},
         max_length=limits.STOP_CRITERIA,
-        description="A metric (or step) to a number, meaning at least, or to {atMost: N}. "
-        "A trial succeeds at the first report that meets any.",
+        description="Maps a metric (or step) to a threshold. A number means at least this, and {atMost: N} "
+        "means at most N. A trial succeeds at the first report that meets any of them.",
     )
-    pruning: Pruning | None = Field(None, description="Stop the trials that fall behind the others.")
-    repeats: int = Field(1, ge=1, le=limits.SEEDS, description="Seeds for each set of parameters.")
+    pruning: Pruning | None = Field(None, description="The pruner, which stops weak trials early.")
+    repeats: int = Field(1, ge=1, le=limits.SEEDS, description="The number of seeds per configuration.")
     confirm: Confirm | None = Field(
-        None, description="After the search, train the best sets again on fresh seeds, and judge by those."
+        None,
+        description="After the search, retrain the best configurations on fresh seeds, and choose the best "
+        "by those trials.",
     )
     max_trials: int | None = Field(
         None,
         ge=1,
         le=limits.TRIALS,
-        description="How many trials the search runs, repeats counted and confirm on top; "
-        "for PBT, the population. Needed unless the search is Grid.",
+        description="The number of trials in the search, including repeats but not confirmation trials. For "
+        "PBT, it is the size of the population. Required unless the sampler is Grid.",
     )
     parallelism: int = Field(1, ge=1, le=limits.PARALLELISM, description="How many trials run at once.")
     retries: int = Field(
-        0, ge=0, le=100, description="Retries of a trial's own failures. Preemption is free."
+        0,
+        ge=0,
+        le=100,
+        description="How many times a failed trial is retried. Preemption is free: only the trial's own "
+        "failures use up a retry.",
     )
     max_failed_trials: int | None = Field(
         None,
         ge=0,
-        description="How many failed trials the sweep bears. "
-        "Default: any number, unless the first three all fail or none succeeds.",
+        description="The sweep fails once more than this many trials have failed. By default there is no "
+        "limit, but it still fails if its first three trials all fail or none succeeds.",
     )
     trial_timeout_seconds: Seconds | None = Field(
         None,
         ge=1,
-        description="Fail a trial that has run this long, over all attempts. Queueing is not counted.",
+        description="A trial fails once it has run this long, summed over all its attempts. Time in a queue "
+        "is not counted.",
     )
     deadline_seconds: Seconds | None = Field(
         None, ge=1, description="Stop and fail the sweep this long after it started or was last resumed."
     )
     ttl_seconds_after_finished: Seconds | None = Field(
-        None, ge=0, description="Delete the Sweep and its objects this long after its end. Files stay."
+        None,
+        ge=0,
+        description="Delete the Sweep and its objects this long after it finishes. Its files are kept.",
     )
     suspend: bool = Field(
-        False, description="Stop the running trials; they go on from their checkpoints later."
+        False, description="Stop the running trials. They resume from their checkpoints when you unset this."
     )
-    checkpoints: Checkpoints = Field(default_factory=Checkpoints, description="For the bundled trainer.")
-    storage: Storage | None = Field(None, description="Where trials keep files. Default: set in the chart.")
+    checkpoints: Checkpoints = Field(
+        default_factory=Checkpoints,
+        description="When the bundled trainer saves checkpoints, and how many it keeps.",
+    )
+    storage: Storage | None = Field(
+        None, description="Where trials keep their files. The default comes from the chart."
+    )
     resources: Resources = Field(default_factory=Resources, description="The trainer container's resources.")
     pod_template: JsonObject | None = Field(
-        None, description="metadata and spec, laid over the generated pod. Its container is named trainer."
+        None,
+        description="metadata and spec to merge into the generated pod. Its container is named trainer.",
     )
     trial_name: str | None = Field(
-        None, max_length=256, description="A display name, such as ppo-${params.lr}."
+        None, max_length=256, description="A display name for each trial, such as ppo-${params.lr}."
     )
 
     rules = (
         Rule(
             "maxTrials",
-            "maxTrials is needed unless the search is Grid; say how many trials to run",
+            "maxTrials is needed unless the sampler is Grid; set it to the number of trials to run",
             f"has(self.maxTrials) || {_EXHAUSTIVE}",
             lambda s: s.max_trials is not None or s.algorithm in EXHAUSTIVE,
         ),
         Rule(
             "parameters",
-            "a Grid cannot walk a float range without a step; add one, or search with Random",
+            "a Grid cannot walk a float range that has no step; add a step, or use the Random sampler",
             f"!{_EXHAUSTIVE} || self.parameters.all(p, !has(p.float) || has(p.float.step))",
             lambda s: (
                 s.algorithm not in EXHAUSTIVE
@@ -128,7 +149,7 @@ class SweepSpec(Input):
         ),
         Rule(
             "storage",
-            "storage.uri is for rllib and trainable; give a command a claimName",
+            "storage.uri works only with rllib and trainable; with a command, use storage.claimName",
             "!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))",
             lambda s: not (s.trainer.command and s.storage and s.storage.uri),
         ),
@@ -153,12 +174,12 @@ class SweepSpec(Input):
                 and when.parameter in listed
                 and listed[when.parameter].isdisjoint(map(to_json, when.values))
             ):
-                message = f"{when.parameter} takes none of these values; list one that it does take"
+                message = f"{when.parameter} never has any of these values; list one of its own values"
                 raise field_error(f"parameters[{at}].when.values", message)
         if self.trainer.rllib and self.over_seeds and type(self.config.get("seed")) is int:
-            raise field_error("config.seed", OWN_SEEDS)
+            raise field_error("config.seed", SEED_CONFLICT)
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
-            message = "podTemplate holds only metadata and spec; move this under podTemplate.spec"
+            message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)
         return self
 
@@ -184,42 +205,45 @@ class SweepSpec(Input):
 
 
 class TrialCounts(Model):
-    total: int = Field(0, description="Trials made so far.")
-    pending: int = Field(0, description="Trials that wait to start or to go on.")
+    total: int = Field(0, description="The number of trials created so far.")
+    pending: int = Field(0, description="Trials that are waiting to start or resume.")
     running: int = Field(0, description="Trials that are training.")
-    succeeded: int = Field(0, description="Trials that ran to their end.")
+    succeeded: int = Field(0, description="Trials that finished successfully.")
     pruned: int = Field(0, description="Trials that were stopped early.")
-    failed: int = Field(0, description="Trials that failed, with no retry left.")
+    failed: int = Field(0, description="Trials that failed and have no retries left.")
 
 
 class Interval(Model):
-    low: float = Field(description="Its lower end.")
-    high: float = Field(description="Its upper end.")
+    low: float = Field(description="The lower end of the interval.")
+    high: float = Field(description="The upper end of the interval.")
 
 
 class ScheduleEntry(Model):
-    step: int = Field(description="The parameters were in force after this step.")
-    trial: str = Field(description="The Trial that trained with them.")
-    parameters: JsonObject = Field(description="Its swept parameters.")
+    step: int = Field(description="The step after which these parameters took effect.")
+    trial: str = Field(description="The Trial that trained with these parameters.")
+    parameters: JsonObject = Field(description="The values of that trial's swept parameters.")
 
 
 class Best(Model):
     trial: str = Field(description="The Trial's name.")
-    parameters: JsonObject = Field(description="Its swept parameters.")
-    value: float = Field(description="Its score; over seeds, the mean of its set.")
-    step: int | None = Field(None, description="Where the score was earned (scope Best), else the last step.")
-    checkpoint: str | None = Field(None, description="The latest checkpoint at or before step, as a URI.")
-    checkpoint_step: int | None = Field(None, description="The step of that checkpoint.")
-    seeds: int | None = Field(None, description="How many seeds value is the mean of.")
-    failed_seeds: int | None = Field(
-        None, description="How many of them gave no score. Each counts as the worst score seen."
+    parameters: JsonObject = Field(description="The values of that trial's swept parameters.")
+    value: float = Field(description="The trial's score or, with several seeds, the mean over its group.")
+    step: int | None = Field(
+        None, description="With scope Best, the step of the best score. Otherwise, the last step."
     )
-    interval: Interval | None = Field(None, description="The 95% confidence interval of that mean.")
+    checkpoint: str | None = Field(None, description="The URI of the latest checkpoint at or before step.")
+    checkpoint_step: int | None = Field(None, description="The step of that checkpoint.")
+    seeds: int | None = Field(None, description="The number of seeds that value is averaged over.")
+    failed_seeds: int | None = Field(
+        None, description="How many of those seeds gave no score. Each counts as the worst score seen."
+    )
+    interval: Interval | None = Field(None, description="The 95% confidence interval of the mean over seeds.")
     tied_with: list[str] | None = Field(
-        None, description="The best trial of each rival set that the seeds cannot tell from this one."
+        None, description="The best trial of each other configuration that is not significantly worse."
     )
     schedule: list[ScheduleEntry] | None = Field(
-        None, description="For PBT: the parameters that trained these weights, oldest first; the last 64."
+        None,
+        description="For PBT, the configurations that trained these weights (the last 64), oldest first.",
     )
 
 
@@ -230,24 +254,26 @@ class RankingResult(Best):
 class SweepStatus(Model):
     observed_generation: int | None = Field(None, description="The generation that this status describes.")
     phase: Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"] = Field(
-        "Pending", description="For display. Programs should read the conditions."
+        "Pending", description="A summary for display. Programs should read the conditions instead."
     )
     conditions: list[Condition] = Field(
         [],
         description="Complete, Failed, Suspended, Stalled and Degraded, each with its cause.",
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
-    trials: TrialCounts = Field(default_factory=TrialCounts, description="Trials by phase.")
-    done: str | None = Field(None, description="Ended trials out of those planned, for display.")
-    best: Best | None = Field(None, description="The best trial so far; at the end, the best that succeeded.")
+    trials: TrialCounts = Field(default_factory=TrialCounts, description="Trial counts by phase.")
+    done: str | None = Field(None, description="Finished trials out of those planned, for display.")
+    best: Best | None = Field(
+        None, description="The best trial so far. Once the sweep has finished, the best that succeeded."
+    )
     rankings: list[RankingResult] = Field([], description="The best trial by each ranking.")
-    folder: str | None = Field(None, description="The URI of the sweep's files. Absent without storage.")
+    folder: str | None = Field(None, description="The URI of the sweep's files, if it has storage.")
     next_index: int = Field(0, description="The index of the next trial. No index is used twice.")
     start_time: datetime | None = Field(None, description="When the sweep started or was last resumed.")
-    completion_time: datetime | None = Field(None, description="When the sweep ended.")
+    completion_time: datetime | None = Field(None, description="When the sweep finished.")
 
     def condition(self, kind: str) -> Condition | None:
-        """The condition of that type, if it holds."""
+        """The condition of that type, if its status is True."""
         return next((c for c in self.conditions if c.type == kind and c.status == "True"), None)
 
     @property
@@ -256,16 +282,16 @@ class SweepStatus(Model):
 
 
 class Sweep(Model):
-    """A hyperparameter sweep. It runs one Trial for each set of parameters and names the best."""
+    """A hyperparameter sweep. It runs a Trial for each configuration and seed, and reports the best."""
 
     api_version: Literal["rlsweep.dev/v1alpha1"] = "rlsweep.dev/v1alpha1"
     kind: Literal["Sweep"] = "Sweep"
     metadata: Metadata
-    spec: SweepSpec = Field(description="What to train, what to vary and how to judge it.")
-    status: SweepStatus = Field(default_factory=SweepStatus, description="Progress, and the best trial.")
+    spec: SweepSpec = Field(description="What to train, which parameters to try and how to score the trials.")
+    status: SweepStatus = Field(default_factory=SweepStatus, description="Progress and the best trial.")
 
     @model_validator(mode="after")
-    def _name_fits(self) -> Self:
+    def _check_name(self) -> Self:
         name, part = self.metadata.name, "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
         if len(name) > limits.NAME_LENGTH or not re.fullmatch(rf"{part}(\.{part})*", name):
             raise field_error(

@@ -1,4 +1,4 @@
-"""What a trial runs, with which resources, and where its files go."""
+"""What a trial runs, which resources it gets, and where its files go."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -20,7 +20,7 @@ class RLlib(Input):
     algorithm: Text = Field(description="An RLlib algorithm, such as PPO, APPO, IMPALA, DQN or SAC.")
     env: Text = Field(description="A Gymnasium id, the name of a bundled env, or module:attr.")
     module: Text | None = Field(
-        None, description="GTrXL, or module:Class of an RLModule. Its options go in config.model_config."
+        None, description="GTrXL, or an RLModule as module:Class. Its options go in config.model_config."
     )
 
 
@@ -33,17 +33,19 @@ class Code(Input):
 class Trainer(Input):
     rllib: RLlib | None = Field(None, description="Train with RLlib. config holds the algorithm's settings.")
     trainable: ImportPath | None = Field(
-        None, description="module:attr of a Ray Tune function or Trainable class."
+        None, description="A Ray Tune function or Trainable class, written as module:attr."
     )
     command: list[str] | None = Field(
-        None, min_length=1, max_length=1000, description="An argument list, run without a shell."
+        None, min_length=1, max_length=1000, description="A list of arguments, run without a shell."
     )
     image: Annotated[str, Field(max_length=512, pattern=r"^\S+$")] | None = Field(
-        None, description="The trial's image. Default: the trainer image set in the chart."
+        None, description="The container image. The default is the chart's trainer image."
     )
     code: Code | None = Field(None, description="Your own files, unpacked into the working directory.")
     reports: Annotated[ReportFormat, or_lower_case(ReportFormat)] = Field(
-        "JSON", description="How a command prints metrics: RLSWEEP lines of JSON, or KeyValue as in loss=0.3."
+        "JSON",
+        description="The format in which a command prints its metrics: JSON for lines that start with "
+        "RLSWEEP, or KeyValue for text such as loss=0.3.",
     )
     loggers: list[Annotated[Logger, or_lower_case(Logger)]] = Field(
         ["JSON", "CSV", "TensorBoard"],
@@ -51,10 +53,12 @@ class Trainer(Input):
         description="Which of Ray Tune's result files the bundled trainer writes.",
     )
     callbacks: list[ImportPath] = Field(
-        [], max_length=16, description="module:Class of each Ray Tune LoggerCallback to call."
+        [], max_length=16, description="The Ray Tune LoggerCallbacks to call, each written as module:Class."
     )
     export: list[Text] = Field(
-        [], max_length=8, description="Formats to export at the end. For RLlib: ONNX, TorchScript."
+        [],
+        max_length=8,
+        description="The formats to export when a trial finishes. RLlib supports ONNX and TorchScript.",
     )
 
     rules = (
@@ -66,13 +70,13 @@ class Trainer(Input):
         ),
         Rule(
             "reports",
-            "reports: KeyValue is for a command; remove it",
+            "reports: KeyValue works only with a command; remove it",
             "has(self.command) || self.reports in ['JSON', 'json']",
             lambda t: t.command or t.reports == "JSON",
         ),
         Rule(
             "",
-            "callbacks and export need rllib or trainable; a command writes its own files",
+            "callbacks and export work only with rllib or trainable; a command must write its own files",
             "!has(self.command) || size(self.callbacks) + size(self.export) == 0",
             lambda t: not (t.command and (t.callbacks or t.export)),
         ),
@@ -84,17 +88,20 @@ class Trainer(Input):
 
 
 class Checkpoints(Input):
-    every: int = Field(1, ge=0, description="Save every this many steps; 0 for never.")
-    at_end: bool = Field(True, description="Save when the trial ends.")
+    every: int = Field(1, ge=0, description="The steps between checkpoints, or 0 for no regular saves.")
+    at_end: bool = Field(True, description="Save a checkpoint when the trial finishes.")
     keep: int = Field(
-        1, ge=1, description="Keep the latest this many, beside the best for the objective and each ranking."
+        1,
+        ge=1,
+        description="How many of the latest checkpoints to keep. The best checkpoint for the objective and "
+        "for each ranking is kept as well.",
     )
 
 
 class Storage(Input):
     claim_name: ObjectName | None = Field(None, description="A PersistentVolumeClaim in this namespace.")
     uri: Annotated[str, Field(max_length=512, pattern=r"^(s3|gs)://[^/\s?#@]+(/[^\s?#]*)?$")] | None = Field(
-        None, description="s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. For the bundled trainer only."
+        None, description="s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. Only the bundled trainer can use it."
     )
 
     rules = (
@@ -107,7 +114,7 @@ class Storage(Input):
     )
 
 
-def _quantity(given: Any) -> Any:
+def _check_quantity(given: Any) -> Any:
     if not (isinstance(given, str) and "${" in given):
         parse_quantity(given)
     return given
@@ -115,32 +122,32 @@ def _quantity(given: Any) -> Any:
 
 # Untyped, because Kubernetes' own int-or-string would refuse `cpu: 0.5`.
 _QUANTITY_SCHEMA = {**ANY_JSON, "minimum": 0, "pattern": rf"{QUANTITY_PATTERN}|\$\{{"}
-Quantity = Annotated[Any, AfterValidator(_quantity), WithJsonSchema(_QUANTITY_SCHEMA)]
+Quantity = Annotated[Any, AfterValidator(_check_quantity), WithJsonSchema(_QUANTITY_SCHEMA)]
 
 
 class Resources(Input):
     limits: dict[str, Quantity] = Field(
-        {}, max_length=32, description=f"Such as cpu, memory and {GPU}. Values may hold placeholders."
+        {}, max_length=32, description=f"Limits such as cpu, memory and {GPU}. Values may use placeholders."
     )
-    requests: dict[str, Quantity] = Field({}, max_length=32, description="Default: the limits.")
+    requests: dict[str, Quantity] = Field({}, max_length=32, description="These default to the limits.")
 
     rules = (
         Rule(
             "",
-            f"gpu is no resource name; write {GPU}",
+            f"gpu is not a resource name; write {GPU}",
             "!dyn(self).?limits.?gpu.hasValue() && !dyn(self).?requests.?gpu.hasValue()",
             lambda r: "gpu" not in r.limits and "gpu" not in r.requests,
         ),
         Rule(
             "",
-            f"Kubernetes takes {GPU} as a limit; put it under limits",
+            f"Kubernetes needs {GPU} to be a limit; put it under limits",
             f"!dyn(self).?requests[?'{GPU}'].hasValue() || dyn(self).?limits[?'{GPU}'].hasValue()",
             lambda r: GPU not in r.requests or GPU in r.limits,
         ),
     )
 
     @model_validator(mode="after")
-    def _amounts_are_possible(self) -> Self:
+    def _check_amounts(self) -> Self:
         for kind, given in (("limits", self.limits), ("requests", self.requests)):
             for name, quantity in given.items():
                 amount = 0 if "${" in str(quantity) else parse_quantity(quantity)
@@ -149,5 +156,5 @@ class Resources(Input):
                         f"{kind}.memory", f"{quantity} is under a megabyte; write it like 512Mi"
                     )
                 if "/" in name and amount % 1:
-                    raise field_error(kind, f"{name} must be a whole number; Kubernetes shares out no parts")
+                    raise field_error(kind, f"{name} must be a whole number; Kubernetes cannot split it")
         return self

@@ -1,4 +1,4 @@
-"""The Trial: one set of parameters with one seed, and the durable record of its training."""
+"""The Trial: one configuration with one seed, and the durable record of its training."""
 
 from datetime import datetime
 from functools import cached_property
@@ -13,103 +13,109 @@ Phase = Literal["Pending", "Running", "Succeeded", "Pruned", "Failed"]
 
 
 class Checkpoint(Model):
-    path: str = Field(description="Relative to the trial's folder.")
-    step: int = Field(description="The step that it holds.")
+    path: str = Field(description="The checkpoint's path, relative to the trial's folder.")
+    step: int = Field(description="The step at which it was saved.")
 
 
 class Parent(Model):
-    trial: str = Field(description="The Trial that it is a clone of.")
-    checkpoint: Checkpoint = Field(description="The checkpoint of that Trial from which it goes on.")
-    round: int = Field(description="The round after which it was cloned, from 1.")
-    replaces: str = Field(description="The weak Trial whose place it takes.")
+    trial: str = Field(description="The Trial that this one was cloned from.")
+    checkpoint: Checkpoint = Field(description="The parent's checkpoint, which this trial starts from.")
+    round: int = Field(description="The round after which it was cloned, counting from 1.")
+    replaces: str = Field(description="The weak Trial that it replaces.")
 
 
 class TrialSpec(Model):
-    index: int = Field(description="Its place in the sweep, from 0.")
+    index: int = Field(description="The trial's position in the sweep, counting from 0.")
     parameters: JsonObject = Field(description="The swept parameters, by name.")
-    seed: int = Field(description="Given to the trial as RLSWEEP_SEED.")
-    display_name: str | None = Field(None, description="The Sweep's trialName, filled in.")
-    folder: str | None = Field(None, description="The URI of its files. Absent without storage.")
-    confirmation: bool | None = Field(None, description="True if it trains again what the search found.")
-    parent: Parent | None = Field(None, description="For PBT: where its weights come from.")
+    seed: int = Field(description="The seed, which the trial receives as RLSWEEP_SEED.")
+    display_name: str | None = Field(None, description="The Sweep's trialName, with placeholders filled.")
+    folder: str | None = Field(None, description="The URI of the trial's files, if the sweep has storage.")
+    confirmation: bool | None = Field(
+        None, description="True if it retrains one of the search's best configurations on a fresh seed."
+    )
+    parent: Parent | None = Field(None, description="For a PBT clone, where its weights come from.")
 
     @cached_property
     def group_key(self) -> str:
-        """Equal for two trials exactly if their parameters are."""
+        """A key that two trials share exactly when they have the same parameters."""
         return to_json(self.parameters)
 
     @property
     def point(self) -> str:
-        """The name that group_key was released under."""
+        """An alias of group_key, kept because it was released under this name."""
         return self.group_key
 
 
 class Score(Model):
-    value: float | None = Field(None, description="Absent if the score is NaN or infinite.")
-    step: int = Field(description="Where it was earned (scope Best), else the last step.")
+    value: float | None = Field(None, description="The score. Absent if it is NaN or infinite.")
+    step: int = Field(description="With scope Best, the step of the best score. Otherwise, the last step.")
     checkpoint: Checkpoint | None = Field(None, description="The latest checkpoint at or before step.")
 
 
 class Tally(Model):
-    """The running aggregates of one metric, from which its score follows."""
+    """The running totals of one metric, from which its score is computed."""
 
     step: int = Field(description="The last step that reported the metric.")
     count: int = Field(0, description="How many steps reported it.")
-    total: float = Field(0, description="Their sum (scope Average).")
-    recent: list[float] = Field([], description="The last window, with 0 for what was not finite.")
-    spoiled: int = Field(0, description="For how many more reports the score stays NaN.")
-    best: Score | None = Field(None, description="The best window so far (scope Best).")
-    best_is_full: bool = Field(False, description="Whether that window had its whole length.")
+    total: float = Field(0, description="The sum of the reported values, for scope Average.")
+    recent: list[float] = Field([], description="The last window of values, with 0 for any NaN or infinity.")
+    spoiled: int = Field(0, description="How many more reports it takes until the score is no longer NaN.")
+    best: Score | None = Field(None, description="The score of the best window so far, for scope Best.")
+    best_is_full: bool = Field(False, description="Whether the best window was a full window.")
 
 
 class Progress(Model):
     step: int | None = Field(None, description="The last step reported.")
-    tallies: dict[str, Tally] = Field({}, description="By objective and ranking.")
+    tallies: dict[str, Tally] = Field({}, description="Running totals for the objective and each ranking.")
     checkpoint: Checkpoint | None = Field(None, description="The latest checkpoint.")
-    step_metrics: list[str] = Field([], description="The metrics of the last step (reports: KeyValue).")
+    step_metrics: list[str] = Field([], description="With KeyValue reports, the metrics of the last step.")
 
 
 class Snapshot(Model):
-    progress: Progress = Field(description="The progress as of the report.")
-    metrics: dict[str, float] = Field(description="The metrics as of the report.")
+    progress: Progress = Field(description="The scoring state at that report.")
+    metrics: dict[str, float] = Field(description="The metrics at that report.")
 
 
 class Rung(Model):
-    level: int = Field(description="Which of pruning's comparisons this is, from 0.")
-    step: int = Field(description="The step of the report that reached it.")
-    value: float | None = Field(None, description="The score then. Absent if NaN or infinite.")
-    place: int | None = Field(None, description="How many trials came before. Absent until it is judged.")
-    snapshot: Snapshot | None = Field(None, description="What a verdict goes back to. Dropped once judged.")
+    level: int = Field(description="Which of the pruner's comparisons this is, counting from 0.")
+    step: int = Field(description="The step of the report that reached this rung.")
+    value: float | None = Field(None, description="The score at this rung. Absent if NaN or infinite.")
+    place: int | None = Field(
+        None, description="How many trials reached this rung earlier. Absent until the pruner has decided."
+    )
+    snapshot: Snapshot | None = Field(
+        None, description="The state to restore if the trial is pruned here. Removed once that is decided."
+    )
 
 
 class Pause(Model):
-    round: int = Field(description="The round of PBT that it has finished, from 1.")
+    round: int = Field(description="The PBT round that the trial has finished, counting from 1.")
     value: float | None = Field(None, description="The mean of its last window. Absent if NaN or infinite.")
-    checkpoint: Checkpoint = Field(description="What a clone would go on from.")
-    over: bool = Field(False, description="Whether it may go on.")
+    checkpoint: Checkpoint = Field(description="The checkpoint that a clone would start from.")
+    over: bool = Field(False, description="Whether the pause is over, so that the trial may resume.")
 
 
 class Verdict(Cause):
     phase: Literal["Succeeded", "Pruned", "Failed", "Pending"] = Field(
-        description="The phase that the trial will end in; Pending if PBT only pauses it."
+        description="The phase that the trial will end in, or Pending if PBT is only pausing it."
     )
-    time: datetime | None = Field(None, description="When it was given.")
+    time: datetime | None = Field(None, description="When the decision was made.")
 
 
 class Attempt(Model):
-    number: int = Field(description="From 1.")
-    template: str = Field(description="A hash of the Sweep's fields that shaped its pod.")
+    number: int = Field(description="The attempt's number, counting from 1.")
+    template: str = Field(description="A hash of the Sweep fields that its pod was built from.")
     goal: float | None = Field(None, description="The goal at which the bundled trainer will stop by itself.")
     creation_time: datetime = Field(description="When it was queued.")
     start_time: datetime | None = Field(None, description="When its program started.")
     exit_time: datetime | None = Field(
-        None, description="When its program exited, while its log is being read."
+        None, description="When its program exited. Set while the rest of its log is being read."
     )
-    pod: str | None = Field(None, description="Its pod.")
+    pod: str | None = Field(None, description="The name of its pod.")
     cursor: str | None = Field(None, description="How far its log has been read.")
-    waiting: Cause | None = Field(None, description="What keeps it from starting or from ending.")
-    withdrawn: Cause | None = Field(None, description="Why it is being stopped, to go on later.")
-    failure: Cause | None = Field(None, description="The failure that its program announced.")
+    waiting: Cause | None = Field(None, description="Why it cannot start, or cannot finish.")
+    withdrawn: Cause | None = Field(None, description="Why it is being stopped, to be resumed later.")
+    failure: Cause | None = Field(None, description="The failure that its program reported.")
 
 
 class CurvePoint(Model):
@@ -124,33 +130,37 @@ class Allowance(Model):
 
 class TrialStatus(Model):
     phase: Phase = Field("Pending", description="Pending, Running, Succeeded, Pruned or Failed.")
-    reason: str | None = Field(None, description="Why it ended or waits, as one CamelCase word.")
-    message: str | None = Field(None, description="The same, in a sentence.")
-    value: float | None = Field(None, description="Its score by the objective.")
-    step: int | None = Field(None, description="The last step that counts.")
-    metrics: dict[str, float] = Field({}, description="The last finite value of each metric, up to 64.")
+    reason: str | None = Field(None, description="Why it finished or is waiting, as one CamelCase word.")
+    message: str | None = Field(None, description="The reason, explained in a sentence.")
+    value: float | None = Field(None, description="The trial's score by the objective.")
+    step: int | None = Field(None, description="The last step that counts toward its score.")
+    metrics: dict[str, float] = Field({}, description="The last finite value of up to 64 metrics.")
     checkpoint: str | None = Field(None, description="The URI of its latest checkpoint.")
     attempts: int = Field(0, description="How many times it was launched.")
-    failures: int = Field(0, description="Attempts that failed by its own fault, and so used a retry.")
-    failed_under: Allowance | None = Field(
-        None, description="What the Sweep allowed when it failed. Allowing more runs it again."
+    failures: int = Field(
+        0, description="How many attempts failed by the trial's own fault, using up a retry."
     )
-    device: str | None = Field(None, description="What it trains on, where that is known.")
+    failed_under: Allowance | None = Field(
+        None, description="The Sweep's limits when the trial failed. Raising them runs the trial again."
+    )
+    device: str | None = Field(None, description="The device that it trains on, if known.")
     exit_code: int | None = Field(None, description="The exit code of the last attempt.")
     log_tail: list[str] = Field([], description="The last log lines of the last failed attempt.")
-    warnings: list[Cause] = Field([], description="What is amiss without ending the trial.")
+    warnings: list[Cause] = Field([], description="Problems that do not end the trial.")
     start_time: datetime | None = Field(None, description="When it first ran.")
-    completion_time: datetime | None = Field(None, description="When it ended.")
-    running_seconds: float = Field(0, description="The running time of its ended attempts.")
-    scores: dict[str, Score] = Field({}, description="By objective and ranking.")
-    curve: list[CurvePoint] = Field([], description="The objective's metric, thinned to at most 64 points.")
+    completion_time: datetime | None = Field(None, description="When it finished.")
+    running_seconds: float = Field(0, description="The total running time of its finished attempts.")
+    scores: dict[str, Score] = Field({}, description="The trial's score by the objective and each ranking.")
+    curve: list[CurvePoint] = Field(
+        [], description="The objective's metric, downsampled to at most 64 points."
+    )
     verdict: Verdict | None = Field(None, description="A decision to end it, which overrides the exit code.")
     attempt: Attempt | None = Field(None, description="The attempt that is queued or running.")
-    progress: Progress = Field(default_factory=Progress, description="What scoring needs to go on.")
-    resume: Progress | None = Field(None, description="The progress as of the latest checkpoint.")
-    rungs: list[Rung] | None = Field(None, description="Its score at each of pruning's comparisons.")
-    pause: Pause | None = Field(None, description="For PBT: where it last waited for the population.")
-    setbacks: int = Field(0, description="Attempts in a row that ended with no new checkpoint.")
+    progress: Progress = Field(default_factory=Progress, description="The current scoring state.")
+    resume: Progress | None = Field(None, description="The scoring state at the latest checkpoint.")
+    rungs: list[Rung] | None = Field(None, description="Its score at each of the pruner's comparisons.")
+    pause: Pause | None = Field(None, description="For PBT, where it last paused to wait for the others.")
+    setbacks: int = Field(0, description="How many attempts in a row ended without a new checkpoint.")
     not_before: datetime | None = Field(None, description="The earliest time for the next attempt.")
 
     def seconds_run(self, now: datetime) -> float:
@@ -171,20 +181,20 @@ class TrialStatus(Model):
 
 
 class Trial(Model):
-    """One training of a Sweep. The operator makes and updates it."""
+    """One training run of a Sweep. The operator creates and updates it."""
 
     api_version: Literal["rlsweep.dev/v1alpha1"] = "rlsweep.dev/v1alpha1"
     kind: Literal["Trial"] = "Trial"
     metadata: Metadata
-    spec: TrialSpec = Field(description="Its parameters and seed.")
-    status: TrialStatus = Field(default_factory=TrialStatus, description="Its progress and outcome.")
+    spec: TrialSpec = Field(description="The trial's parameters and seed.")
+    status: TrialStatus = Field(default_factory=TrialStatus, description="The trial's progress and outcome.")
 
     @property
     def name(self) -> str:
         return self.metadata.name
 
     def pause_step(self, interval: int) -> int:
-        """Under PBT, it pauses at its first checkpoint at or after this step."""
+        """Under PBT, the trial pauses at its first checkpoint at or after this step."""
         start = self.status.pause or self.spec.parent
         return ((start.checkpoint.step if start else 0) // interval + 1) * interval
 

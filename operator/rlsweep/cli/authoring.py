@@ -15,15 +15,19 @@ _SCHEMA_FILE = ".rlsweep-schema.json"
 @click.argument("file", type=PATH, default="sweep.yaml")
 @click.option("--name", default="my-sweep", show_default=True, help="The Sweep's name.")
 @click.option(
-    "--trainer", type=click.Choice(["rllib", "trainable", "command"]), default="rllib", show_default=True
+    "--trainer",
+    type=click.Choice(["rllib", "trainable", "command"]),
+    default="rllib",
+    show_default=True,
+    help="The kind of trainer: an RLlib algorithm, a Ray Tune trainable or any program.",
 )
 @click.option(
-    "--env", default="CartPole-v1", show_default=True, help="For rllib: a Gymnasium id or module:Class."
+    "--env", default="CartPole-v1", show_default=True, help="For rllib, a Gymnasium id or module:Class."
 )
 def init(file: Path, name: str, trainer: str, env: str) -> None:
     """Write a commented Sweep to start from.
 
-    FILE is sweep.yaml by default; - prints it.
+    FILE is sweep.yaml by default. Give - to print the Sweep instead.
     """
     from importlib.resources import files
 
@@ -49,10 +53,12 @@ def init(file: Path, name: str, trainer: str, env: str) -> None:
 @click.command()
 @click.argument("file", type=PATH)
 @set_option
-@click.option("--show", type=click.IntRange(0, 10_000), default=10, show_default=True, help="Trials to list.")
+@click.option(
+    "--show", type=click.IntRange(0, 10_000), default=10, show_default=True, help="How many trials to list."
+)
 @output_option("json", "yaml")
 def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None) -> None:
-    """Check FILE offline, and show the trials that would run.
+    """Check FILE without a cluster, and list its trials.
 
     Exits with 2 if it is not valid.
     """
@@ -84,14 +90,17 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
 @click.command()
 @click.argument("file", type=PATH)
 @click.option(
-    "--from", "origin", type=click.Choice(["katib", "wandb", "tune"]), help="Default: told from FILE."
+    "--from",
+    "origin",
+    type=click.Choice(["katib", "wandb", "tune"]),
+    help="The tool that FILE was written for. By default, this is detected from FILE.",
 )
-@click.option("--strict", is_flag=True, help="Exit with 1 if anything had no equal.")
+@click.option("--strict", is_flag=True, help="Exit with 1 if anything could not be converted.")
 @output_option("json", "yaml")
 def convert(file: Path, origin: str | None, strict: bool, output: str | None) -> None:
-    """Print the Sweep for a Katib, W&B or Tune file.
+    """Convert a Katib, W&B or Tune file, and print the Sweep.
 
-    What has no equal is named on standard error.
+    Anything that has no equivalent in a Sweep is listed on standard error.
     """
     from rlsweep.convert.files import convert_file
     from rlsweep.convert.writing import to_yaml

@@ -13,7 +13,7 @@ from rlsweep.metrics.lines import printable
 _BARS = "▁▂▃▄▅▆▇█"
 _CURVE_WIDTH = 12
 _BAR_WIDTH = 30
-_LEADERS = 5
+_TOP_TRIALS = 5
 
 
 def headline(sweep: Sweep, trials: list[Trial], now: datetime) -> str:
@@ -29,13 +29,13 @@ def headline(sweep: Sweep, trials: list[Trial], now: datetime) -> str:
         mean = f" (mean of {seeds} seeds)" if (seeds := status.best.seeds or 0) > 1 else ""
         parts.append(f"best {number(status.best.value)}{mean}")
     if (left := seconds_left(sweep, trials, now)) is not None:
-        parts.append(f"about {duration(left)} left" if left >= 1 else "about to end")
+        parts.append(f"about {duration(left)} left" if left >= 1 else "about to finish")
     return f"{sweep.metadata.name}: {', '.join(parts)}"
 
 
 def problem_lines(sweep: Sweep, trouble: str | None) -> list[str]:
-    held = [sweep.status.condition(kind) for kind in ("Stalled", "Suspended", "Degraded")]
-    lines = [f"{c.type} ({c.reason}): {c.message}" for c in held if c]
+    conditions = [sweep.status.condition(kind) for kind in ("Stalled", "Suspended", "Degraded")]
+    lines = [f"{c.type} ({c.reason}): {c.message}" for c in conditions if c]
     return [printable(line) for line in ([f"Stalled: {trouble}"] if trouble else []) + lines]
 
 
@@ -46,12 +46,12 @@ def board(
     if total := expected_trials(sweep, trials):
         filled = min(_BAR_WIDTH * sum(trial.status.ended for trial in trials) // total, _BAR_WIDTH)
         lines.append(("cyan", "█" * filled + "░" * (_BAR_WIDTH - filled)))
-    # The cure comes last in a cause, so it must not be cut off at the edge of the screen.
+    # Wrap these messages, because each ends with the fix, which the edge of the screen would cut off.
     lines += [("yellow", part) for line in problem_lines(sweep, trouble) for part in textwrap.wrap(line, 78)]
-    leaders = _leaders(sweep, trials)
+    leaders = _top_trials(sweep, trials)
     ranks = {trial.name: str(rank) for rank, trial in enumerate(leaders, 1)}
     if sweep.status.best and sweep.status.best.seeds:
-        # Means over seeds decide, so the order of single scores is no ranking.
+        # Groups are ranked by their mean over seeds, so numbering single trials would mislead.
         ranks = {name: "best" if rank == "1" else "" for name, rank in ranks.items()}
     active = [trial for trial in trials if not trial.status.ended and trial.name not in ranks]
     active.sort(key=lambda trial: (trial.status.phase != "Running", trial.spec.index))
@@ -81,7 +81,7 @@ def board(
 
 
 def sparkline(values: list[float], low: float, high: float) -> str:
-    """On the scale from `low` to `high`, so that the curves of several trials can be compared."""
+    """Draw `values` on the scale from `low` to `high`, so that several trials' curves can be compared."""
     if len(values) > _CURVE_WIDTH:
         values = [values[at * (len(values) - 1) // (_CURVE_WIDTH - 1)] for at in range(_CURVE_WIDTH)]
     # Halved, since the span of two huge values would overflow.
@@ -90,12 +90,12 @@ def sparkline(values: list[float], low: float, high: float) -> str:
     return "".join(_BARS[round(share * (len(_BARS) - 1))] for share in shares)
 
 
-def _leaders(sweep: Sweep, trials: list[Trial]) -> list[Trial]:
+def _top_trials(sweep: Sweep, trials: list[Trial]) -> list[Trial]:
     if (objective := sweep.spec.objective) is None:
         return []
-    # Over seeds, the sweep's best need not be the trial with the best score of its own.
+    # With several seeds, the sweep's best trial may not have the best single score.
     best = sweep.status.best.trial if sweep.status.best else None
     scored = [t for t in trials if t.status.value is not None and t.status.phase not in ("Failed", "Pruned")]
     return heapq.nsmallest(
-        _LEADERS, scored, lambda t: (t.name != best, -objective.sign * (t.status.value or 0), t.spec.index)
+        _TOP_TRIALS, scored, lambda t: (t.name != best, -objective.sign * (t.status.value or 0), t.spec.index)
     )

@@ -1,4 +1,4 @@
-"""A running sweep: a live table on a terminal, and plain lines anywhere else."""
+"""Shows a running sweep as a live table on a terminal, and as plain lines anywhere else."""
 
 import contextlib
 import sys
@@ -33,13 +33,13 @@ class Lines:
         self._warnings: set[str] = set()
         self._trials: dict[str, Trial] = {}
         self._problems: list[str] = []
-        self._summed_up = time.monotonic()
+        self._last_summary = time.monotonic()
 
     def say(self, text: str) -> None:
         self._write(text)
 
     def update(self, sweep: Sweep, trials: list[Trial], trouble: str | None = None) -> None:
-        """`trials` holds at least those that have changed."""
+        """Print what is new. `trials` must include at least the trials that have changed."""
         for trial in trials:
             self._trials[trial.name] = trial
             self._print_problems(trial)
@@ -53,8 +53,8 @@ class Lines:
         for line in self._problems:
             if line not in earlier:
                 self.say(line)
-        if time.monotonic() - self._summed_up >= _SECONDS_BETWEEN_SUMMARIES:
-            self._summed_up = time.monotonic()
+        if time.monotonic() - self._last_summary >= _SECONDS_BETWEEN_SUMMARIES:
+            self._last_summary = time.monotonic()
             self.say(headline(sweep, list(self._trials.values()), datetime.now(UTC)))
 
     def _print_progress(self, sweep: Sweep, trial: Trial) -> None:

@@ -11,10 +11,10 @@ from rlsweep.cli.options import cluster_options, dir_option, find, output_option
 @click.command("list")
 @dir_option
 @cluster_options
-@click.option("-A", "--all-namespaces", is_flag=True, help="List the Sweeps of every namespace.")
+@click.option("-A", "--all-namespaces", is_flag=True, help="List the Sweeps in every namespace.")
 @output_option("json", "yaml", "wide", "name")
 def list_sweeps(output: str | None, **where: Any) -> None:
-    """List the Sweeps of a namespace, or of a run folder."""
+    """List the Sweeps in a namespace or in a run folder."""
     from rlsweep.cli.text import document, duration, number, parameters, table
     from rlsweep.client.sdk import sweeps
     from rlsweep.metrics.lines import printable
@@ -53,7 +53,7 @@ def list_sweeps(output: str | None, **where: Any) -> None:
 @click.command()
 @sweep_options
 @output_option("json", "yaml", "wide", "csv")
-@click.option("--ranked", is_flag=True, help="The winner first, and then by score.")
+@click.option("--ranked", is_flag=True, help="List the best trial first, and then the rest by score.")
 def trials(output: str | None, ranked: bool, **where: Any) -> None:
     """List the trials of the Sweep NAME."""
     from rlsweep.cli.text import TRIAL_COLUMNS, document, duration, table, trial_row
@@ -63,7 +63,7 @@ def trials(output: str | None, ranked: bool, **where: Any) -> None:
     sweep = find(**where)
     found = sweep.trials()
     if ranked and (objective := (state := sweep.get()).spec.objective):
-        # Over seeds, the winner need not have the best single score.
+        # With several seeds, the best trial may not have the best single score.
         winner = state.status.best.trial if state.status.best else None
         found.sort(
             key=lambda t: (t.name != winner, t.status.value is None, -objective.sign * (t.status.value or 0))
@@ -72,7 +72,7 @@ def trials(output: str | None, ranked: bool, **where: Any) -> None:
         return click.echo(document([trial.to_dict() for trial in found], output))
     if output == "csv":
         text = to_csv(found)
-        # Without its mark, Excel takes UTF-8 for the local code page.
+        # Without a byte order mark, Excel reads UTF-8 as the local code page.
         return click.echo(text.encode("utf-8" if text.isascii() else "utf-8-sig"), nl=False)
     columns, rows = list(TRIAL_COLUMNS), [trial_row(trial) for trial in found]
     if output == "wide":

@@ -55,14 +55,14 @@ def commands(**cluster: Any) -> None:
 
 
 def main() -> None:
-    # As an exception, SIGTERM lets a command remove its pod and its half-written files.
+    # Turning SIGTERM into an exception lets a command remove its pod and its half-written files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     plugin = Path(sys.argv[0]).stem == "kubectl-sweep"
     commands(prog_name="kubectl sweep" if plugin else "rlsweep", complete_var="_RLSWEEP_COMPLETE")
 
 
 def complete_for_kubectl() -> None:
-    """kubectl runs this as kubectl_complete-sweep, with the words so far."""
+    """kubectl runs this as kubectl_complete-sweep, with the words typed so far."""
     from click.shell_completion import ShellComplete
 
     *words, start = sys.argv[1:] or [""]

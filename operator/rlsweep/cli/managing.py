@@ -26,16 +26,16 @@ names_argument = click.argument(
 @click.command()
 @click.argument("file", type=PATH)
 @click.option(
-    "--code", type=PATH, metavar="DIR", help="Send this folder along, as each trial's working folder."
+    "--code", type=PATH, metavar="DIR", help="Upload this folder. Each trial starts in a copy of it."
 )
 @set_option
-@click.option("--wait", is_flag=True, help="Follow it to its end, and exit as run does.")
+@click.option("--wait", is_flag=True, help="Show progress until the sweep finishes, and exit as run does.")
 @output_option("json", "yaml", "name")
 @cluster_options
 def submit(
     file: Path, code: Path | None, changes: tuple[str, ...], wait: bool, output: str | None, **where: Any
 ) -> None:
-    """Create or edit the Sweeps in FILE on the cluster.
+    """Create or update the Sweeps in FILE on the cluster.
 
     With --wait, exits with 0 if all succeeded and 1 if one failed. Exits with 2 on bad input.
     """
@@ -52,7 +52,7 @@ def submit(
     from rlsweep.client.submit import apply_other, submit_sweep, was_sent_code
 
     sweeps, documents = load_and_warn(file, changes)
-    # All that can be checked here is checked before anything is made.
+    # Check everything that can be checked before creating anything.
     kubes = [
         KubeApi(**where | {"namespace": sdk.namespace_for(sweep.metadata.namespace, where["namespace"])})
         for sweep in sweeps
@@ -62,17 +62,17 @@ def submit(
         if left and not was_sent_code(kube, sweep.metadata.name):
             raise BadInput(
                 f"the trainer needs {left}, which the cluster does not have; add --code {file.parent}, "
-                "or name an image that holds it in trainer.image"
+                "or set trainer.image to an image that contains it"
             )
     packed = pack(code) if code else None
-    tell = say if output or wait else click.echo
+    announce = say if output or wait else click.echo
     for other in (each.value for each in documents if not is_sweep(each)):
         namespace = sdk.namespace_for((other.get("metadata") or {}).get("namespace"), where["namespace"])
         apply_other(KubeApi(**where | {"namespace": namespace}), other)
-        tell(f"{other['kind'].lower()}/{other['metadata']['name']} applied")
+        announce(f"{other['kind'].lower()}/{other['metadata']['name']} applied")
     handles = []
     for sweep, kube in zip(sweeps, kubes, strict=True):
-        tell(f"sweep/{sweep.metadata.name} {submit_sweep(kube, sweep, packed)}")
+        announce(f"sweep/{sweep.metadata.name} {submit_sweep(kube, sweep, packed)}")
         handles.append(SweepHandle(ClusterBackend(sweep.metadata.name, kube)))
 
     failed = False
@@ -80,7 +80,7 @@ def submit(
         try:
             result = follow_to_the_end(handle, stdout=False, past_suspension=False) if wait else handle.get()
         except KeyboardInterrupt:
-            say(f"the sweep goes on; see it with rlsweep watch {handle.name}")
+            say(f"the sweep keeps running; follow it with rlsweep watch {handle.name}")
             raise
         if output == "yaml":
             click.echo("---\n" + document(result.to_dict(), output))
@@ -96,7 +96,7 @@ def submit(
 @names_argument
 @cluster_options
 def suspend(names: tuple[str, ...], **where: Any) -> None:
-    """Stop a Sweep's trials, to go on later."""
+    """Stop a Sweep's running trials until you resume it."""
     for sweep in (find(name, **where) for name in names):
         sweep.suspend()
         click.echo(f"sweep/{sweep.name} suspended")
@@ -106,7 +106,7 @@ def suspend(names: tuple[str, ...], **where: Any) -> None:
 @names_argument
 @cluster_options
 def resume(names: tuple[str, ...], **where: Any) -> None:
-    """Let a suspended Sweep go on from its checkpoints."""
+    """Resume a suspended Sweep from its checkpoints."""
     for sweep in (find(name, **where) for name in names):
         sweep.resume()
         click.echo(f"sweep/{sweep.name} resumed")
@@ -114,10 +114,10 @@ def resume(names: tuple[str, ...], **where: Any) -> None:
 
 @click.command()
 @name_argument
-@click.option("--trials", type=click.IntRange(1), required=True, metavar="N", help="How many more to run.")
+@click.option("--trials", type=click.IntRange(1), required=True, metavar="N", help="How many trials to add.")
 @cluster_options
 def extend(trials: int, **where: Any) -> None:
-    """Give a Sweep more trials, also after its end."""
+    """Add trials to a Sweep, even after it has finished."""
     sweep = find(**where)
     click.echo(f"sweep/{sweep.name} extended to {sweep.extend(trials)} trials")
 
@@ -126,7 +126,7 @@ def extend(trials: int, **where: Any) -> None:
 @names_argument
 @cluster_options
 def delete(names: tuple[str, ...], **where: Any) -> None:
-    """Delete a Sweep with its Trials and Jobs. Its files stay."""
+    """Delete a Sweep with its Trials and Jobs, but keep its files."""
     for sweep in (find(name, **where) for name in names):
         folder = sweep.delete()
         click.echo(f"sweep/{sweep.name} deleted" + (f"; its files stay in {folder}" if folder else ""))

@@ -34,21 +34,28 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def _inherit_from_group(ctx: click.Context, option: click.Parameter, value: Any) -> Any:
-    """As with kubectl, these may also stand before the command's name."""
+    """As with kubectl, these options may also come before the command's name."""
     return value or (ctx.parent.params.get(option.name or "") if ctx.parent else None)
 
 
 cluster_options = together(
-    click.option("-n", "--namespace", callback=_inherit_from_group, help="Default: the context's namespace."),
+    click.option(
+        "-n",
+        "--namespace",
+        callback=_inherit_from_group,
+        help="The namespace to use. Default: the context's namespace.",
+    ),
     click.option("--context", callback=_inherit_from_group, help="The kubeconfig context to use."),
     click.option(
         "--kubeconfig",
         type=PATH,
         callback=_inherit_from_group,
-        help="Default: $KUBECONFIG, else ~/.kube/config.",
+        help="The kubeconfig file to use. Default: $KUBECONFIG, or else ~/.kube/config.",
     ),
 )
-dir_option = click.option("--dir", type=PATH, metavar="DIR", help="Read DIR/NAME/, not the cluster.")
+dir_option = click.option(
+    "--dir", type=PATH, metavar="DIR", help="Read the local run in DIR/NAME/ instead of the cluster."
+)
 set_option = click.option(
     "--set",
     "changes",
@@ -57,7 +64,8 @@ set_option = click.option(
     help="Change a field, as in parallelism=4 or 'parameters.lr.values=[0.1, 0.01]'. May be repeated.",
 )
 reader_option = click.option(
-    "--reader-image", help="An image with Python, for the pod that reads a claim. Default: a trial's."
+    "--reader-image",
+    help="An image with Python, for the pod that reads a volume claim. Default: a trial's image.",
 )
 
 
@@ -77,7 +85,7 @@ def sweep_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]
 
 
 name_argument = click.argument("name", shell_complete=sweep_names)
-# NAME, and where to find it. A command hands these on to `find`.
+# NAME, and where to find it. A command passes these to `find`.
 sweep_options = together(name_argument, dir_option, cluster_options)
 
 
@@ -90,7 +98,7 @@ def find(name: str, **where: Any) -> "SweepHandle":
     if slash and kind.partition(".")[0] in ("sweep", "sweeps"):
         name = rest
     if not name:
-        raise BadInput("NAME is empty; see the names with rlsweep list")
+        raise BadInput("NAME is empty; run rlsweep list to see the names")
     # No Sweep's name has a slash, so runs/NAME can only be a folder.
     if "/" in name and where.get("dir") is None:
         return attach(Path(name).resolve().name, dir=Path(name).resolve().parent, say=warn)

@@ -18,10 +18,15 @@ from rlsweep.cli.options import PATH, say, set_option
     type=PATH,
     default="runs",
     show_default=True,
-    help="Each Sweep runs in DIR/NAME/.",
+    help="The run folder. Each Sweep keeps its files in DIR/NAME/.",
 )
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Print each final Sweep as a line of JSON.")
-@click.option("--code", type=PATH, metavar="DIR", help="Where trials start. Default: the folder of FILE.")
+@click.option(
+    "--code",
+    type=PATH,
+    metavar="DIR",
+    help="The trials' working directory. Default: the folder that contains FILE.",
+)
 @set_option
 @click.option("--fresh", is_flag=True, help="Start over. An earlier run's folder is renamed, not deleted.")
 @click.option(
@@ -36,9 +41,9 @@ def run(
     fresh: bool,
     debug: bool,
 ) -> None:
-    """Run the Sweeps in FILE on this machine. Running it again resumes.
+    """Run the Sweeps in FILE on this machine.
 
-    Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
+    Run the same command again to resume. Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
     """
     from rlsweep.api.loading import BadInput
     from rlsweep.cli.display import progress_display
@@ -52,7 +57,7 @@ def run(
     sweeps, _ = load_and_warn(file, changes)
     workdir = code or (file.resolve().parent if file.is_file() else Path.cwd())
     if not workdir.is_dir():
-        raise BadInput(f"--code {workdir} is no folder; give the folder that holds your modules")
+        raise BadInput(f"--code {workdir} is not a folder; give the folder that contains your modules")
     if debug:
         sys.exit(1 if debug_trial(sweeps[0], directory, workdir, say) else 0)
     folders = [RunFolder(directory, sweep.metadata.name) for sweep in sweeps]
@@ -69,7 +74,7 @@ def run(
             with progress_display() as display:
                 done = sdk.run(sweep, dir=directory, code=workdir, observe=display.update, say=display.say)
         except KeyboardInterrupt:
-            say("interrupted; run the same command again to go on")
+            say("interrupted; run the same command again to resume")
             raise
         result = done.get()
         click.echo(json.dumps(result.to_dict()) if output else describe_result(result))

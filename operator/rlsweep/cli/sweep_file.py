@@ -1,4 +1,4 @@
-"""A Sweep file for a command, with a warning of each thing in it that is seldom meant."""
+"""Loads a Sweep file for a command, and prints its lint warnings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path

@@ -17,26 +17,26 @@ def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def parameters(point: dict[str, Any]) -> str:
+def parameters(configuration: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         return (
             value if isinstance(value, str) else number(value) if isinstance(value, float) else to_json(value)
         )
 
-    return printable(" ".join(f"{name}={shown(value)}" for name, value in point.items())) or "-"
+    return printable(" ".join(f"{name}={shown(value)}" for name, value in configuration.items())) or "-"
 
 
 def trial_row(trial: Trial) -> list[str]:
     status, display = trial.status, trial.spec.display_name
     notes = [printable(display or ""), "confirmation" if trial.spec.confirmation else ""]
     name = f"{trial.name} ({', '.join(filter(None, notes))})" if any(notes) else trial.name
-    point = parameters(trial.spec.parameters)
+    configuration = parameters(trial.spec.parameters)
     return [
         name,
         status.phase,
         number(status.step),
         number(status.value),
-        point,
+        configuration,
         printable(status.reason or "-"),
     ]
 
@@ -48,7 +48,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def duration(seconds: float) -> str:
-    """As kubectl shows an age."""
+    """Format a duration as kubectl formats an age, such as 3h20m."""
     for size, unit, small_size, small in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
         if seconds >= size:
             whole, rest = divmod(int(seconds), size)
@@ -78,13 +78,13 @@ def describe_result(sweep: Sweep) -> str:
 
 
 def describe_best(title: str, best: Best) -> list[str]:
-    point = parameters(best.parameters)
-    lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {point}"]
-    lines += [f"    {spread}"] if (spread := over_seeds(best)) else []
+    configuration = parameters(best.parameters)
+    lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {configuration}"]
+    lines += [f"    {spread}"] if (spread := _seeds_summary(best)) else []
     return [*lines, f"    {printable(best.checkpoint)}"] if best.checkpoint else lines
 
 
-def over_seeds(best: Best) -> str | None:
+def _seeds_summary(best: Best) -> str | None:
     if best.seeds is None:
         return None
     text = f"the mean of {best.seeds} seed{'s' * (best.seeds != 1)}"
@@ -92,21 +92,21 @@ def over_seeds(best: Best) -> str | None:
         text += f", of which {best.failed_seeds} failed"
     if best.interval:
         text += f", 95% interval {number(best.interval.low)} to {number(best.interval.high)}"
-    return text + (f"; cannot be told from {', '.join(best.tied_with)}" if best.tied_with else "")
+    return text + (f"; not significantly better than {', '.join(best.tied_with)}" if best.tied_with else "")
 
 
-def best_in_full(sweep: Sweep, by: MetricSpec, best: Best) -> str:
+def best_details(sweep: Sweep, by: MetricSpec, best: Best) -> str:
     so_far = "" if sweep.status.ending else " (so far)"
     kept = best.checkpoint or "none was kept"
     kept += "" if best.checkpoint_step is None else f" (step {best.checkpoint_step})"
     rows = [
         ["trial:", best.trial + so_far],
         ["value:", f"{number(best.value)} at step {best.step}"],
-        *([["seeds:", spread]] if (spread := over_seeds(best)) else []),
+        *([["seeds:", spread]] if (spread := _seeds_summary(best)) else []),
         ["by:", printable(f"{by.mode} of {by.metric}, scope {by.scope}, window {by.window}")],
         ["checkpoint:", printable(kept)],
     ]
-    # In full, as these are what gets copied into a config.
+    # Not rounded, because users copy these values into a config.
     exact = [printable(f"{name}: {to_json(value)}") for name, value in best.parameters.items()]
     rows += [["" if at else "parameters:", line] for at, line in enumerate(exact)]
     for at, entry in enumerate(best.schedule or []):

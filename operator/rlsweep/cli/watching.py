@@ -29,9 +29,9 @@ def follow_to_the_end(sweep: "SweepHandle", *, stdout: bool, past_suspension: bo
 @click.command()
 @sweep_options
 def watch(**where: Any) -> None:
-    """Show progress, time left and leaders until the end.
+    """Show a Sweep's progress, time left and best trials as it runs.
 
-    Ctrl-C ends the watch, not the sweep. Exits with 0 if it succeeded, and else with 1.
+    Ctrl-C stops watching, but the sweep keeps running. Exits with 0 if the sweep succeeded, or else with 1.
     """
     from rlsweep.cli.text import describe_result
 
@@ -43,13 +43,13 @@ def watch(**where: Any) -> None:
 @click.command()
 @sweep_options
 @click.argument("trial", required=False)
-@click.option("-f", "--follow", is_flag=True, help="Go on, through retries and new trials, until the end.")
-@click.option("--tail", type=click.IntRange(0), metavar="N", help="Only the last N lines of each trial.")
-@click.option("--reports/--no-reports", default=True, help="Whether to show the RLSWEEP lines.")
+@click.option("-f", "--follow", is_flag=True, help="Keep following through retries and new trials.")
+@click.option("--tail", type=click.IntRange(0), metavar="N", help="Print only each trial's last N lines.")
+@click.option("--reports/--no-reports", default=True, help="Show or hide the RLSWEEP report lines.")
 def logs(trial: str | None, follow: bool, tail: int | None, reports: bool, **where: Any) -> None:
-    """Print the output of one trial, or of all.
+    """Print the output of one trial, or of all trials.
 
-    TRIAL is a name or an index.
+    TRIAL is a trial's name or index. With -f, the command runs until the trial or the sweep finishes.
     """
     from rlsweep.metrics.lines import printable
     from rlsweep.metrics.reports import MARKER, NOTE_MARKER
@@ -64,6 +64,6 @@ def logs(trial: str | None, follow: bool, tail: int | None, reports: bool, **whe
         if reports or not (MARKER + "{" in line or NOTE_MARKER in line):
             click.echo(prefixes[name] + (printable(line.expandtabs()) if terminal else line), color=True)
     if not prefixes and tail != 0:
-        say("there is no output: nothing has run yet, or it is gone with its pod, as older trials' is")
+        say("there is no output: nothing has run yet, or the logs were deleted with an older trial's pod")
         for kept in sweep.trial(trial).status.log_tail if trial else ():
             click.echo(kept)

@@ -9,7 +9,7 @@ from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
 
-_MOST_LABELS = 12
+_MAX_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,18 @@ def shown(value: Any) -> str:
 
 
 def axes_of(spec: SweepSpec, trials: list[Trial]) -> list[Axis]:
-    """Those that vary. The trials decide, as the spec may have been edited since they ran."""
+    """An axis for each parameter that varies among the trials. The spec may have changed since they ran."""
     ranges = {p.name: p.float_range or p.int_range for p in spec.parameters}
     names = dict.fromkeys([p.name for p in spec.parameters] + [n for t in trials for n in t.spec.parameters])
     axes = [_axis(name, [t.spec.parameters for t in trials], ranges.get(name)) for name in names]
     return [axis for axis in axes if len(set(axis.positions)) > 1]
 
 
-def _axis(name: str, points: list[dict[str, Any]], bounds: FloatRange | IntRange | None) -> Axis:
-    values = {to_json(point[name]): point[name] for point in points if name in point}
+def _axis(name: str, configurations: list[dict[str, Any]], bounds: FloatRange | IntRange | None) -> Axis:
+    values = {to_json(each[name]): each[name] for each in configurations if name in each}
     numeric = all(type(value) in (int, float) for value in values.values())
     whole = all(type(value) is int for value in values.values())
-    if numeric and len(values) > (1 if bounds and not whole else _MOST_LABELS):
+    if numeric and len(values) > (1 if bounds and not whole else _MAX_LABELS):
         low, high = min(values.values()), max(values.values())
         scale, back = (math.log, math.exp) if bounds and bounds.log and low > 0 else (float, float)
         start, span = scale(low), scale(high) - scale(low)
@@ -46,8 +46,8 @@ def _axis(name: str, points: list[dict[str, Any]], bounds: FloatRange | IntRange
         keys = sorted(values, key=lambda key: values[key] if numeric else key)
         places = {key: at / max(len(keys) - 1, 1) for at, key in enumerate(keys)}
         ticks = [
-            (places[key], shown(values[key])) for key in keys[:: math.ceil(len(keys) / _MOST_LABELS) or 1]
+            (places[key], shown(values[key])) for key in keys[:: math.ceil(len(keys) / _MAX_LABELS) or 1]
         ]
     unset = -0.15
-    positions = [places[to_json(point[name])] if name in point else unset for point in points]
+    positions = [places[to_json(each[name])] if name in each else unset for each in configurations]
     return Axis(name, positions, ticks + ([(unset, "not set")] if unset in positions else []))

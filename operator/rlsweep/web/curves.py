@@ -1,4 +1,4 @@
-"""Learning curves, with the seeds of one set of parameters drawn as one."""
+"""Learning curves. The seeds of one configuration are drawn as one curve with a band."""
 
 from statistics import fmean
 from typing import Any
@@ -14,15 +14,15 @@ _LEADERS = 5
 
 
 def leading_groups(sweep: Sweep, trials: list[Trial]) -> list[list[Trial]]:
-    """The winner's seeds first, then those of its closest rivals."""
+    """The best few groups of trials, starting with the group of the sweep's best trial."""
     if sweep.spec.objective is None:
         return []
-    sets: dict[tuple[str, bool], list[Trial]] = {}
+    groups: dict[tuple[str, bool], list[Trial]] = {}
     for trial in trials:
         if trial.status.curve and trial.status.value is not None and trial.status.phase != "Failed":
-            # Under PBT, two trials with the same parameters have different pasts.
-            point = trial.name if sweep.spec.search.pbt else trial.spec.group_key
-            sets.setdefault((point, bool(trial.spec.confirmation)), []).append(trial)
+            # Under PBT, two trials with the same parameters have different training histories.
+            key = trial.name if sweep.spec.search.pbt else trial.spec.group_key
+            groups.setdefault((key, bool(trial.spec.confirmation)), []).append(trial)
     winner, sign = sweep.status.best and sweep.status.best.trial, sweep.spec.objective.sign
 
     def order(seeds: list[Trial]) -> tuple[bool, bool, bool, float]:
@@ -33,10 +33,10 @@ def leading_groups(sweep: Sweep, trials: list[Trial]) -> list[list[Trial]]:
             -sign * fmean(trial.status.value or 0 for trial in seeds),
         )
 
-    ranked = sorted(sets.values(), key=order)
-    # Once fresh seeds have decided, a search's single lucky seed must not be drawn as their equal.
-    decided = ranked and ranked[0][0].spec.confirmation
-    return [seeds for seeds in ranked if seeds[0].spec.confirmation or not decided][:_LEADERS]
+    ranked = sorted(groups.values(), key=order)
+    # Once there are confirmed groups, leave out the search's trials, whose single seeds may have been lucky.
+    confirmed = ranked and ranked[0][0].spec.confirmation
+    return [seeds for seeds in ranked if seeds[0].spec.confirmation or not confirmed][:_LEADERS]
 
 
 def band(seeds: list[Trial]) -> dict[str, Any]:
@@ -45,7 +45,7 @@ def band(seeds: list[Trial]) -> dict[str, Any]:
     first, last = max(curve[0][0] for curve in curves), min(curve[-1][0] for curve in curves)
     steps = sorted({step for curve in curves for step, _ in curve if first <= step <= last})
     steps = steps[:: -(len(steps) // (2 * limits.CURVE_POINTS) + 1)][::-1]
-    # Each curve was thinned on its own, so they need not share their steps.
+    # Each curve was downsampled on its own, so their steps may differ.
     values = numpy.array(
         [numpy.interp(steps, curve[:, 0], curve[:, 1]) for curve in map(numpy.array, curves)]
     )

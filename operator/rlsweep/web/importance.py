@@ -1,4 +1,4 @@
-"""How much each parameter matters, by how much a random forest's fit suffers when it is shuffled."""
+"""Parameter importance: how much worse a random forest fits when each parameter is shuffled."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _SHUFFLES = 3
 
 
 def importance(axes: list[Axis], ranks: list[float]) -> dict[str, Any] | None:
-    """`ranks` ranks each trial from 0 to 1, so that one wild score cannot decide it all."""
+    """`ranks` holds each trial's rank from 0 to 1. Unlike scores, ranks are not dominated by one outlier."""
     if len(ranks) < FEWEST_TRIALS or not axes or len(set(ranks)) < 2:
         return None
     import numpy
@@ -28,6 +28,6 @@ def importance(axes: list[Axis], ranks: list[float]) -> dict[str, Any] | None:
     shares = {axis.name: float(loss / (losses.sum() or 1)) for axis, loss in zip(axes, losses, strict=True)}
     return {
         "shares": sorted(shares.items(), key=lambda entry: entry[1]),
-        # On the trials that each tree did not see, so that it says whether to believe the shares.
+        # Measured on the trials that each tree did not see, so it shows how reliable the shares are.
         "explained": max(float(forest.oob_score_), 0),
     }

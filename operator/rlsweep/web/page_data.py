@@ -1,4 +1,4 @@
-"""All that the page shows, as JSON values."""
+"""Everything that the page shows, as JSON values."""
 
 import bisect
 import contextlib
@@ -16,9 +16,9 @@ from rlsweep.web.importance import importance
 _CAUSES_SHOWN = 5
 
 
-def facts(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
+def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
     spec, status = sweep.spec, sweep.status
-    # A confirmation repeats a point that was picked for its score, and would tilt the picture.
+    # Confirmation trials repeat configurations that were picked for their scores, so they would bias plots.
     scored = [
         t
         for t in trials
@@ -31,14 +31,14 @@ def facts(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
         "written": now.isoformat(timespec="seconds"),
         "phase": status.phase,
         "conditions": [c.to_dict() for c in status.conditions if c.status == "True"],
-        "setup": _setup(sweep),
+        "setup": _setup_summary(sweep),
         "objective": spec.objective and spec.objective.to_dict(),
         "best": status.best and status.best.to_dict(),
         "rankings": [ranking.to_dict() for ranking in status.rankings],
         "parameters": list(
             dict.fromkeys([p.name for p in spec.parameters] + [n for t in trials for n in t.spec.parameters])
         ),
-        "trials": [_trial(sweep, trial, now) for trial in trials],
+        "trials": [_trial_data(sweep, trial, now) for trial in trials],
         "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
         "plotted": [trial.spec.index for trial in scored],
         "axes": [vars(axis) for axis in axes],
@@ -47,7 +47,7 @@ def facts(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
     }
 
 
-def _setup(sweep: Sweep) -> str:
+def _setup_summary(sweep: Sweep) -> str:
     spec, trainer = sweep.spec, sweep.spec.trainer
     what = f"{trainer.rllib.algorithm} on {trainer.rllib.env}" if trainer.rllib else trainer.trainable
     parts = [what or " ".join(trainer.command or [])[:60].partition("\n")[0], f"{spec.algorithm} search"]
@@ -57,7 +57,7 @@ def _setup(sweep: Sweep) -> str:
     return " · ".join(parts)
 
 
-def _trial(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
+def _trial_data(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
     status = trial.status
     return {
         "index": trial.spec.index,
@@ -82,7 +82,7 @@ def _trial(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
 
 
 def _gpus(sweep: Sweep, trial: Trial) -> float:
-    # A pod holds its GPU whether it uses it or not. A process gets none if the machine has none.
+    # A pod holds its GPU whether it uses it or not. A local process gets none if the machine has none.
     on_cluster = bool(trial.metadata.uid)
     if not on_cluster and trial.status.device == "cpu":
         return 0

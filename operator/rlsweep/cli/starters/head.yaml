@@ -1,6 +1,6 @@
-# rlsweep validate FILE           checks it, and shows the trials
+# rlsweep validate FILE           checks this file, and lists its trials
 # rlsweep run FILE                runs it on this machine
-# rlsweep submit FILE --code .    runs it on the cluster, with the files of this folder
+# rlsweep submit FILE --code .    runs it on the cluster, with the files in this folder
 apiVersion: rlsweep.dev/v1alpha1
 kind: Sweep
 metadata:

@@ -1,14 +1,14 @@
   trainer:
-    # module:name of a Ray Tune function or Trainable class in this folder.
+    # A Ray Tune function or Trainable class in this folder, written as module:name.
     trainable: train:train
   # The trainable's config, the same for every trial.
   config:
     epochs: 10
-  # What to vary. Each has values, float or int; a dotted name sets a nested key.
+  # The parameters to vary. Each has one of values, float and int. A dotted name sets a nested key.
   parameters:
     - {name: lr, float: {min: 0.00003, max: 0.003, log: true}}
     - {name: batch_size, values: [32, 128]}
-  # A metric that it passes to tune.report.
+  # Trials are scored by this metric, which the trainable must pass to tune.report.
   objective: {metric: loss, mode: Min}
-  # A trial ends when it returns, or at the first report that reaches any of these.
+  # A trial finishes when the trainable returns, or at the first report that reaches any of these thresholds.
   stop: {training_iteration: 10}

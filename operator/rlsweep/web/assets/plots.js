@@ -1,7 +1,7 @@
 const COLOURS = ["#1f66c1", "#e07b00", "#1a9c6b", "#b0489b", "#7a5c2e"];
 const PHASES = { Succeeded: "#1a9c6b", Pruned: "#aab2bd", Failed: "#c0392b", Running: "#1f66c1", Pending: "#e0b000" };
 const SCALE = [[0, "#d5dae1"], [0.5, "#79b0e0"], [1, "#0b3a80"]];
-// For plots in which it would cover something.
+// For plots in which the toolbar would cover something.
 const NO_TOOLBAR = { displayModeBar: false };
 
 function draw(section, height, traces, layout, options = {}) {
@@ -16,65 +16,65 @@ function draw(section, height, traces, layout, options = {}) {
   return plot;
 }
 
-// Many lines as one trace, with gaps between them: a trace for each would take seconds to draw.
-function bundle(items, xs, ys, style) {
+// Joins many lines into one trace, with gaps between them. A trace for each would take seconds to draw.
+function joinedTrace(items, xs, ys, style) {
   return { mode: "lines", x: items.flatMap((item) => [...xs(item), null]), y: items.flatMap((item) => [...ys(item), null]), hoverinfo: "skip", ...style };
 }
 
 function drawSeeds(section, data) {
-  const sets = data.leaders.filter((set) => set.trials.length > 1);
-  const traces = sets.map((set, at) => ({
-    x: set.scores, y: set.scores.map(() => at), mode: "markers", marker: { color: COLOURS[data.leaders.indexOf(set)], size: 8, opacity: 0.75 },
-    text: set.trials.map((index) => `trial ${index}`), hoverinfo: "x+text",
+  const groups = data.leaders.filter((group) => group.trials.length > 1);
+  const traces = groups.map((group, at) => ({
+    x: group.scores, y: group.scores.map(() => at), mode: "markers", marker: { color: COLOURS[data.leaders.indexOf(group)], size: 8, opacity: 0.75 },
+    text: group.trials.map((index) => `trial ${index}`), hoverinfo: "x+text",
   }));
   const { interval, value } = data.best;
   if (interval) {
     traces.unshift({ x: [interval.low, interval.high], y: [0, 0], mode: "lines", line: { color: COLOURS[0] + "30", width: 18 }, hoverinfo: "x" });
     traces.push({ x: [value], y: [0], mode: "markers", marker: { symbol: "line-ns-open", size: 13, color: COLOURS[0], line: { width: 2 } }, hoverinfo: "x" });
   }
-  const ticktext = sets.map((set) => `#${data.leaders.indexOf(set) + 1} `);
-  draw(section, 34 + 26 * sets.length, traces, { yaxis: { tickvals: sets.map((_, at) => at), ticktext, range: [sets.length - 0.5, -0.5] } }, NO_TOOLBAR);
+  const ticktext = groups.map((group) => `#${data.leaders.indexOf(group) + 1} `);
+  draw(section, 34 + 26 * groups.length, traces, { yaxis: { tickvals: groups.map((_, at) => at), ticktext, range: [groups.length - 0.5, -0.5] } }, NO_TOOLBAR);
 }
 
 function drawCurves(section, data) {
-  const leading = new Set(data.leaders.flatMap((set) => set.trials));
+  const leading = new Set(data.leaders.flatMap((group) => group.trials));
   const rest = data.trials.filter((trial) => trial.curve.length && !leading.has(trial.index));
   const opacity = Math.max(0.15, Math.min(0.8, 60 / (rest.length + 1)));
-  const traces = [bundle(rest, (t) => t.steps, (t) => t.curve, { name: counted(rest.length, "other trial"), line: { color: "#aab2bd", width: 1 }, opacity, legendrank: 9 })];
+  const traces = [joinedTrace(rest, (t) => t.steps, (t) => t.curve, { name: counted(rest.length, "other trial"), line: { color: "#aab2bd", width: 1 }, opacity, legendrank: 9 })];
   const ends = (trials, symbol, colour, name) => ({
     x: trials.map((t) => t.steps.at(-1)), y: trials.map((t) => t.curve.at(-1)), mode: "markers", name, legendrank: 10, showlegend: Boolean(name),
-    marker: { symbol, size: rest.length > 200 ? 3 : 6, color: colour }, hoverinfo: "x+y+text", text: trials.map((t) => inert(`trial ${t.index}: ${pointText(t.parameters)}`, 120)),
+    marker: { symbol, size: rest.length > 200 ? 3 : 6, color: colour }, hoverinfo: "x+y+text", text: trials.map((t) => plotLabel(`trial ${t.index}: ${parametersText(t.parameters)}`, 120)),
   });
   traces.push(ends(rest.filter((t) => t.phase !== "Pruned"), "circle", "#aab2bd", ""), ends(rest.filter((t) => t.phase === "Pruned"), "x", "#6b7480", "pruned"));
-  // The winner last, and so on top.
-  [...data.leaders.entries()].reverse().forEach(([at, set]) => {
-    const colour = COLOURS[at], shared = { x: set.steps, legendgroup: `set${at}`, mode: "lines", showlegend: false, hoverinfo: "skip" };
-    const seeds = set.trials.length > 1 ? counted(set.trials.length, "seed") : `trial ${set.trials[0]}`;
-    if (set.trials.length > 1) {
-      traces.push({ ...shared, y: set.low, line: { width: 0 } }, { ...shared, y: set.high, line: { width: 0 }, fill: "tonexty", fillcolor: colour + "26" });
+  // The winner is drawn last, so that it is on top.
+  [...data.leaders.entries()].reverse().forEach(([at, group]) => {
+    const colour = COLOURS[at], shared = { x: group.steps, legendgroup: `group${at}`, mode: "lines", showlegend: false, hoverinfo: "skip" };
+    const seeds = group.trials.length > 1 ? counted(group.trials.length, "seed") : `trial ${group.trials[0]}`;
+    if (group.trials.length > 1) {
+      traces.push({ ...shared, y: group.low, line: { width: 0 } }, { ...shared, y: group.high, line: { width: 0 }, fill: "tonexty", fillcolor: colour + "26" });
     }
     traces.push({
-      ...shared, y: set.mean, mode: set.steps.length > 1 ? "lines" : "markers", line: { color: colour, width: at ? 1.8 : 3 }, showlegend: true, legendrank: at,
-      name: `#${at + 1} ${inert(set.label, 62)} (${seeds})`, hoverinfo: "x+y+text", text: inert(set.label, 120),
+      ...shared, y: group.mean, mode: group.steps.length > 1 ? "lines" : "markers", line: { color: colour, width: at ? 1.8 : 3 }, showlegend: true, legendrank: at,
+      name: `#${at + 1} ${plotLabel(group.label, 62)} (${seeds})`, hoverinfo: "x+y+text", text: plotLabel(group.label, 120),
     });
   });
   draw(section, 420, traces, {
     showlegend: true, legend: { orientation: "h", x: 0, y: -0.16, yanchor: "top", tracegroupgap: 0, font: { size: 11 } },
-    xaxis: { title: { text: "step", standoff: 4 } }, yaxis: { title: { text: inert(data.objective.metric, 40), font: { size: 12 } } },
+    xaxis: { title: { text: "step", standoff: 4 } }, yaxis: { title: { text: plotLabel(data.objective.metric, 40), font: { size: 12 } } },
   });
 }
 
-// Calls `onBrush` with the indexes of the trials that pass through every marked stretch, or with null.
+// Calls `onBrush` with the indexes of the trials that pass through every selected range, or with null if none is selected.
 function drawCoordinates(section, data, onBrush) {
   const byIndex = new Map(data.trials.map((trial) => [trial.index, trial]));
   const scores = data.plotted.map((index) => byIndex.get(index).value);
   const sign = data.objective.mode === "Max" ? 1 : -1;
-  // Coloured by rank, so that one wild score does not leave the rest alike.
+  // Coloured by rank, so that one outlier does not make all the other lines look alike.
   const order = scores.map((_, at) => at).sort((a, b) => sign * (scores[a] - scores[b]));
   const ranks = [];
   order.forEach((at, rank) => { ranks[at] = (rank + 1) / order.length; });
   const dimensions = data.axes.map((axis) => ({
-    label: inert(axis.name, 22), values: axis.positions, tickvals: axis.ticks.map(([at]) => at), ticktext: axis.ticks.map(([, text]) => inert(text, 16)),
+    label: plotLabel(axis.name, 22), values: axis.positions, tickvals: axis.ticks.map(([at]) => at), ticktext: axis.ticks.map(([, text]) => plotLabel(text, 16)),
   }));
   if (!document.createElement("canvas").getContext("webgl")) {
     drawCoordinatesWithoutWebGL(section, dimensions, scores, ranks);
@@ -83,7 +83,7 @@ function drawCoordinates(section, data, onBrush) {
   dimensions.push({ label: "score", values: scores, tickformat: ".4~g" });
   const line = { color: ranks, colorscale: SCALE, cmin: 0, cmax: 1 };
   const plot = draw(section, 300, [{ type: "parcoords", dimensions, line, labelfont: { size: 13 }, tickfont: { size: 11 }, rangefont: { size: 1, color: "#fff" } }], { margin: { l: 72, r: 40, t: 50, b: 14 } }, NO_TOOLBAR);
-  section.append(note("Darker is better. Drag along an axis to narrow the table below to those trials."));
+  section.append(note("Darker is better. Drag along an axis to show only the trials in that range in the table below."));
   plot.on("plotly_restyle", () => {
     const marked = plot.data[0].dimensions.filter((each) => each.constraintrange?.length);
     const within = ({ values, constraintrange: range }, at) => (Array.isArray(range[0]) ? range : [range]).some(([low, high]) => low <= values[at] && values[at] <= high);
@@ -96,7 +96,7 @@ function drawCoordinatesWithoutWebGL(section, parameters, scores, ranks) {
   const tickvals = [0, 0.5, 1], ticktext = tickvals.map((at) => shown(low + at * span, 4));
   const dimensions = [...parameters, { label: "score", values: scores.map((score) => (score - low) / span), tickvals, ticktext }];
   const places = dimensions.map((_, at) => at);
-  const traces = ["#d5dae1", "#a9c6e2", "#5f9ad0", "#0b3a80"].map((colour, quarter) => bundle(
+  const traces = ["#d5dae1", "#a9c6e2", "#5f9ad0", "#0b3a80"].map((colour, quarter) => joinedTrace(
     ranks.map((_, at) => at).filter((at) => Math.ceil(ranks[at] * 4) === quarter + 1),
     () => places, (at) => dimensions.map((each) => each.values[at]), { line: { color: colour, width: 1 } },
   ));
@@ -109,9 +109,9 @@ function drawImportance(section, { shares }) {
   const top = shares.slice(-12), places = top.map((_, at) => at);
   const bars = {
     type: "bar", orientation: "h", y: places, x: top.map(([, share]) => share), marker: { color: COLOURS[0] }, width: 0.6,
-    text: top.map(([, share]) => `${Math.round(share * 100)}%`), textposition: "auto", hovertext: top.map(([name]) => inert(name, 128)), hoverinfo: "text",
+    text: top.map(([, share]) => `${Math.round(share * 100)}%`), textposition: "auto", hovertext: top.map(([name]) => plotLabel(name, 128)), hoverinfo: "text",
   };
-  draw(section, Math.min(300, 70 + 50 * top.length), [bars], { xaxis: { tickformat: ".0%", range: [0, 1] }, yaxis: { tickvals: places, ticktext: top.map(([name]) => inert(name, 22) + " ") } });
+  draw(section, Math.min(300, 70 + 50 * top.length), [bars], { xaxis: { tickformat: ".0%", range: [0, 1] }, yaxis: { tickvals: places, ticktext: top.map(([name]) => plotLabel(name, 22) + " ") } });
 }
 
 function drawTimeline(section, started, unit, weight) {
@@ -130,10 +130,10 @@ function drawTimeline(section, started, unit, weight) {
     return {
       type: "bar", orientation: "h", name: `${phase} (${own.length})`, width: 0.8, marker: { color: colour, line: { color: "#fff", width: started.length < 300 ? 1 : 0 } },
       y: own.map((t) => lanes.get(t)), base: own.map((t) => clock(t.start)), x: own.map((t) => (t.end - t.start) / size),
-      hovertext: own.map((t) => inert(`trial ${t.index}, ${duration(t.seconds)}: ${pointText(t.parameters)}`, 120)), hoverinfo: "text",
+      hovertext: own.map((t) => plotLabel(`trial ${t.index}, ${duration(t.seconds)}: ${parametersText(t.parameters)}`, 120)), hoverinfo: "text",
     };
   }).filter((trace) => trace.x.length);
-  // A trial's running time is spread evenly from its start to its end, over any pause.
+  // A trial's running time is spread evenly from its start to its end, including any pauses.
   const changes = started.flatMap((t) => {
     const span = Math.max(t.end - t.start, 0.001), rate = (weight(t) * t.seconds) / 3600 / span;
     return [[t.start, rate], [t.start + span, -rate]];

@@ -3,26 +3,26 @@ function showHeader(data) {
   const phases = Object.keys(PHASES).map((phase) => [phase, data.trials.filter((trial) => trial.phase === phase).length]);
   const counts = phases.filter(([, count]) => count).map(([phase, count]) => `${count.toLocaleString("en")} ${phase.toLowerCase()}`).join(", ");
   document.getElementById("setup").textContent = `${data.setup} · ${counted(data.trials.length, "trial")}${counts && ": "}${counts}`;
-  const troubles = data.conditions.filter((condition) => condition.type !== "Complete");
-  document.getElementById("conditions").append(...troubles.map((c) => element("p", { className: "trouble" }, `${c.type} (${c.reason}): ${c.message}`)));
+  const problems = data.conditions.filter((condition) => condition.type !== "Complete");
+  document.getElementById("conditions").append(...problems.map((c) => element("p", { className: "trouble" }, `${c.type} (${c.reason}): ${c.message}`)));
   document.getElementById("written").textContent = `Written by rlsweep at ${data.written}.`;
 }
 
 function showWinner(section, data) {
   const { best, objective } = data;
-  if (!best) return section.append(note(objective ? "No trial has a score that counts." : "The Sweep has no objective."));
-  if (!["Succeeded", "Failed"].includes(data.phase)) section.firstChild.textContent = "Leader so far";
+  if (!best) return section.append(note(objective ? "No trial has a usable score." : "The Sweep has no objective."));
+  if (!["Succeeded", "Failed"].includes(data.phase)) section.firstChild.textContent = "Best so far";
   const end = objective.scope.toLowerCase();
   const scope = end === "average" ? "mean of all reports" : objective.window > 1 ? `mean of the ${end} ${objective.window} reports` : `${end} report`;
   const seeds = best.seeds ? `Mean of ${counted(best.seeds, "seed")}` + (best.failedSeeds ? `, ${best.failedSeeds} of them failed` : "") : "";
-  const spread = best.interval ? `${seeds}; 95% interval ${shown(best.interval.low, 4)} to ${shown(best.interval.high, 4)}` : "One seed, and so no interval: that takes repeats, or a confirm that has ended.";
+  const spread = best.interval ? `${seeds}; 95% interval ${shown(best.interval.low, 4)} to ${shown(best.interval.high, 4)}` : "This score comes from one seed, so it has no confidence interval. An interval needs repeats, or finished confirm trials.";
   section.append(
     note(`${objective.mode} of ${objective.metric}, ${scope}`),
     element("div", { className: "score" }, shown(best.value)),
     element("p", {}, spread),
   );
   if (best.seeds > 1) drawSeeds(section, data);
-  if (best.tiedWith?.length) section.append(element("p", { className: "trouble" }, `These seeds cannot tell it from the parameters of ${best.tiedWith.slice(0, 4).join(", ")}${best.tiedWith.length > 4 ? ` and ${best.tiedWith.length - 4} more` : ""}.`));
+  if (best.tiedWith?.length) section.append(element("p", { className: "trouble" }, `On these seeds, it is not significantly better than the configurations of ${best.tiedWith.slice(0, 4).join(", ")}${best.tiedWith.length > 4 ? ` and ${best.tiedWith.length - 4} more` : ""}.`));
   const names = data.parameters.filter((name) => Object.hasOwn(best.parameters, name));
   section.append(
     plainTable(null, names.map((name) => [name, shown(best.parameters[name], 6)])),
@@ -40,21 +40,21 @@ function showSchedule(section, data) {
 
 function showRankings(section, data) {
   section.hidden = !data.rankings.length;
-  const rows = data.rankings.map((best) => [best.name, shown(best.value), shown(best.step), best.trial, pointText(best.parameters)]);
+  const rows = data.rankings.map((best) => [best.name, shown(best.value), shown(best.step), best.trial, parametersText(best.parameters)]);
   section.append(plainTable(["Ranking", "Score", "Step", "Trial", "Parameters"], rows));
 }
 
 function showCurves(section, data) {
   if (!data.trials.some((trial) => trial.curve.length)) return section.append(note("No trial has reported the objective."));
   drawCurves(section, data);
-  if (data.leaders.some((set) => set.trials.length > 1)) section.append(note("A line over several seeds is their mean, and its band runs from the lowest to the highest."));
+  if (data.leaders.some((group) => group.trials.length > 1)) section.append(note("For a configuration with several seeds, the line is their mean, and the band runs from the lowest seed to the highest."));
 }
 
 function showImportance(section, { importance }) {
-  if (!importance) return section.append(note("This needs at least 8 ended trials that differ in parameters and in score."));
+  if (!importance) return section.append(note("This plot needs at least 8 finished trials with different parameters and different scores."));
   drawImportance(section, importance);
-  const trust = importance.explained < 0.3 ? "so do not rely on these shares" : "and each bar is a parameter's share of that";
-  section.append(note(`A random forest explains ${Math.round(importance.explained * 100)}% of the ranks of trials that it has not seen, ${trust}.`));
+  const trust = importance.explained < 0.3 ? "That is too little to rely on these bars" : "Each bar shows one parameter's share of what it explains";
+  section.append(note(`A random forest explains ${Math.round(importance.explained * 100)}% of the variation in the ranks of held-out trials. ${trust}.`));
 }
 
 function showTimeline(section, data) {
@@ -73,7 +73,7 @@ function showFailures(section, { failures }) {
     const listed = trials.slice(0, 20).join(", ") + (trials.length > 20 ? ", …" : "");
     section.append(element("p", {}, element("b", { className: "Failed" }, reason), ` in ${counted(trials.length, "trial")}: ${listed}`));
     section.append(...examples.map(({ trial, message, log }, at) => element("details", { open: at === 0 },
-      element("summary", {}, `${trial}: ${message}`), element("pre", {}, log.join("\n") || "It printed nothing."))));
+      element("summary", {}, `${trial}: ${message}`), element("pre", {}, log.join("\n") || "The trial printed nothing."))));
   }
 }
 
@@ -87,10 +87,10 @@ function showFailures(section, { failures }) {
     rankings: showRankings, timeline: showTimeline, failures: showFailures,
   };
   for (const [id, show] of Object.entries(parts)) show(section(id), data);
-  // WebGL takes seconds to start where there is no GPU, so all else is shown first.
+  // WebGL takes seconds to start where there is no GPU, so everything else is shown first.
   setTimeout(() => {
     if (data.axes.length) drawCoordinates(section("coordinates"), data, narrow);
-    else section("coordinates").append(note("This needs scored trials that differ in their parameters."));
+    else section("coordinates").append(note("This plot needs scored trials with different parameters."));
     document.body.dataset.drawn = "";
   }, 50);
 }

@@ -1,6 +1,6 @@
 const PAGE = 50;
 
-// Returns a function that narrows the table to a set of indexes, or with null widens it again.
+// Returns a function that limits the table to a Set of trial indexes, or shows all trials if given null.
 function trialTable(section, data) {
   const optional = [["Name", (t) => t.displayName], ["Role", (t) => t.role]].filter(([, read]) => data.trials.some(read));
   const columns = [
@@ -15,10 +15,10 @@ function trialTable(section, data) {
     { title: "Reason", read: (t) => t.reason ?? undefined },
   ];
   const cell = (column, trial) => (column.show ?? shown)(column.read(trial));
-  const words = new Map(data.trials.map((t) => [t, [t.name, pointText(t.parameters), ...columns.map((c) => cell(c, t))].join(" ").toLowerCase()]));
+  const words = new Map(data.trials.map((t) => [t, [t.name, parametersText(t.parameters), ...columns.map((c) => cell(c, t))].join(" ").toLowerCase()]));
   const view = { column: columns[data.objective ? 2 : 0], descending: data.objective?.mode === "Max", page: 0, only: null };
 
-  const filter = element("input", { type: "search", placeholder: "Filter, such as pruned or lr=0.01", ariaLabel: "Filter", oninput: () => show({ page: 0 }) });
+  const filter = element("input", { type: "search", placeholder: "Filter, e.g. pruned or lr=0.01", ariaLabel: "Filter", oninput: () => show({ page: 0 }) });
   const back = element("button", { onclick: () => show({ page: view.page - 1 }) }, "Previous");
   const next = element("button", { onclick: () => show({ page: view.page + 1 }) }, "Next");
   const count = element("span", { className: "note" }), body = element("tbody");
@@ -30,7 +30,7 @@ function trialTable(section, data) {
     element("div", { className: "scroll" }, element("table", {}, element("thead", {}, element("tr", {}, ...heads)), body)),
   );
 
-  // What has no value comes last in either direction.
+  // Trials with no value come last in either direction.
   function compare(one, other) {
     const [a, b] = [view.column.read(one), view.column.read(other)];
     if (a === undefined || b === undefined) return (a === undefined) - (b === undefined);

@@ -1,5 +1,5 @@
 "use strict";
-// Users' text reaches the page only through element() and inert(), and so stays text.
+// Users' text reaches the page only through element() and plotLabel(), so it is never read as markup.
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -7,8 +7,8 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-// Plotly reads tags in its labels, and %{...} in its hover templates.
-function inert(text, longest = 60) {
+// Shortens and escapes text, because Plotly interprets tags in labels, and %{...} in hover templates.
+function plotLabel(text, longest = 60) {
   const short = text.length > longest ? text.slice(0, longest - 1) + "…" : text;
   return short.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
@@ -20,7 +20,7 @@ function shown(value, digits = 5) {
   return typeof value === "string" ? value : JSON.stringify(value);
 }
 
-function pointText(parameters) {
+function parametersText(parameters) {
   return Object.entries(parameters).map(([name, value]) => `${name}=${shown(value)}`).join(", ");
 }
 
