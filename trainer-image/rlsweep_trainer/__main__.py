@@ -6,7 +6,7 @@ from rlsweep_trainer.train import main
 
 if __name__ == "__main__":
     code = main()
-    # A thread that the training left behind must not hold the GPU, and unloading torch takes a second.
+    # Exit directly: a leftover training thread must not hold the GPU, and unloading torch takes a second.
     atexit._run_exitfuncs()
     sys.stdout.flush()
     sys.stderr.flush()

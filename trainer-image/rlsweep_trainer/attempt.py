@@ -1,4 +1,4 @@
-"""What one run of the trainer works with."""
+"""The settings and resources of one attempt at a trial."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,7 @@
 """GTrXL, a gated transformer with memory, as an RLModule.
 
 Each step attends to itself and to the `memory_tau` steps before it. The window slides with the step
-even inside a training sequence, so the learner scores the very policy that collected the data.
+even inside a training sequence, so the learner scores the same policy that collected the data.
 """
 
 import copy
@@ -111,7 +111,7 @@ class _Attention(nn.Module):
         self.distance_keys = nn.Parameter(torch.randn(num_heads, head_dim, memory_tau + 1))
 
     def forward(self, context: Tensor, distance: Tensor, hidden: Tensor) -> Tensor:
-        """`context` is the memory followed by the new steps; only the new steps ask."""
+        """`context` is the memory followed by the new steps; only the new steps produce queries."""
         query = self._split_heads(self.query(context[:, self.memory_tau :]))
         key, value = map(self._split_heads, self.key_value(context).chunk(2, -1))
         by_content = (query + self.content_bias) @ key.transpose(2, 3)
@@ -172,7 +172,7 @@ class _Transformer(nn.Module):
 
 
 class _GaussianHead(nn.Module):
-    """Means from the features, and a spread that does not depend on them."""
+    """Means from the features, and a standard deviation that does not depend on them."""
 
     def __init__(self, mean: nn.Linear) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ def _option(env: object, config: Config, name: str, *, default: int, minimum: in
     return int(value)
 
 
-def _refuse_other_options(env: object, config: Config, *known: str) -> None:
+def _reject_unknown_options(env: object, config: Config, *known: str) -> None:
     # A misspelt option would otherwise train on the default task and look like a result.
     unknown = sorted(set(config or {}) - set(known))
     if unknown:
@@ -41,7 +41,7 @@ class RepeatAfterMe(gym.Env[int, int]):
     """
 
     def __init__(self, config: Config = None) -> None:
-        _refuse_other_options(self, config, "repeat_delay", "episode_len")
+        _reject_unknown_options(self, config, "repeat_delay", "episode_len")
         self._delay = _option(self, config, "repeat_delay", default=1, minimum=0)
         self._episode_len = _option(self, config, "episode_len", default=100, minimum=1)
         self.observation_space = Discrete(2)
@@ -69,7 +69,7 @@ class RepeatInitialObs(gym.Env[int, int]):
     """Answer every step with the bit shown at the start, after which only 0 is shown: +1 or -1."""
 
     def __init__(self, config: Config = None) -> None:
-        _refuse_other_options(self, config, "episode_len")
+        _reject_unknown_options(self, config, "episode_len")
         self._episode_len = _option(self, config, "episode_len", default=100, minimum=1)
         self.observation_space = Discrete(2)
         self.action_space = Discrete(2)
@@ -98,7 +98,7 @@ class LookAndPush(gym.Env[Vector, int]):
     LOOK, WALK = range(2)
 
     def __init__(self, config: Config = None) -> None:
-        _refuse_other_options(self, config, "episode_len")
+        _reject_unknown_options(self, config, "episode_len")
         self._episode_len = _option(self, config, "episode_len", default=20, minimum=1)
         self.observation_space = Box(0.0, 1.0, (5,), np.float32)
         self.action_space = Discrete(2)
@@ -119,7 +119,7 @@ class LookAndPush(gym.Env[Vector, int]):
             return self._view(self._place), 10.0 if action == self._button else -10.0, True, False, {}
         if action == self.WALK:
             self._place += 1
-        # The sign hangs at the entrance only, so the corridor lies between seeing it and using it.
+        # The sign is visible only at the entrance, so the agent must remember it along the corridor.
         seen = self.SIGN_0 + self._button if self._place == self.ENTRANCE else self._place
         return self._view(seen), -1.0, False, self._steps >= self._episode_len, {}
 
@@ -133,7 +133,7 @@ class StatelessCartPole(gym.Env[Vector, int]):
     _VISIBLE = np.array([0, 2])
 
     def __init__(self, config: Config = None) -> None:
-        _refuse_other_options(self, config, "episode_len")
+        _reject_unknown_options(self, config, "episode_len")
         self._episode_len = _option(self, config, "episode_len", default=500, minimum=1)
         self._cart = CartPoleEnv()
         full = self._cart.observation_space

@@ -14,7 +14,7 @@ from rlsweep_trainer import imports, ray_runtime
 
 
 def play(checkpoint: Path, episodes: int, seed: int, explore: bool) -> dict[str, list[Any]]:
-    """With the trial's own env runner, so that filters, memory and action scaling are as in training."""
+    """Play with the trial's env runner, so that filters, memory and action scaling match training."""
     import torch
     from ray.rllib.core import COMPONENT_RL_MODULE
     from ray.rllib.core.rl_module import MultiRLModule
@@ -52,7 +52,7 @@ def main(checkpoint: str, result: str, episodes: str, seed: str, explore: str) -
     try:
         outcome = play(Path(checkpoint), int(episodes), int(seed), explore == "1")
     except ModuleNotFoundError as error:
-        sys.exit(f"it needs the module {error.name}; install it, or give its folder with --code")
+        sys.exit(f"the checkpoint needs the module {error.name}; install it, or give its folder with --code")
     Path(result).write_text(json.dumps(outcome))
 
 

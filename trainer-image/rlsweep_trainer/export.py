@@ -29,7 +29,7 @@ _ONNX_OPSET = 17
 
 
 def check_formats(formats: Sequence[str]) -> None:
-    """Raise ValueError for a name that is not one of FORMATS, in any case of letters."""
+    """Raise ValueError for a name that is not one of FORMATS, ignoring case."""
     for name in formats:
         _canonical(name)
 
@@ -45,14 +45,14 @@ def export_policy(module: RLModule, formats: Sequence[str], folder: Path) -> dic
     folder.mkdir(parents=True, exist_ok=True)
     files = {}
     with warnings.catch_warnings(), torch.no_grad(), torch.random.fork_rng(devices=[]):
-        # Tracing warns of every shape that it sees; _check_trace tests what those warnings fear.
+        # Tracing warns about every shape that it sees. _check_trace tests for the actual problem.
         warnings.simplefilter("ignore")
-        # A copy, so that the files load without a GPU while the original goes on training on one.
+        # Use a copy, so that the files load without a GPU while the original keeps training on one.
         step = _Step(copy.deepcopy(module.unwrapped()).cpu()).eval()
         _check_trace(step)
         for name in names:
             filename, write = _WRITERS[name]
-            # Renamed only once whole, so that an interrupted trial leaves no broken policy.
+            # Renamed only when complete, so that an interrupted trial leaves no broken policy.
             partial = folder / f".{filename}.partial"
             try:
                 write(step, partial)
@@ -74,7 +74,7 @@ def _leaf_names(structure: Any) -> list[str]:
 
 
 class _PlainNanmean(TorchFunctionMode):
-    """Spells out nanmean, which DQN's dueling head uses and ONNX lacks."""
+    """Implements nanmean with basic operations. DQN's dueling head uses it, and ONNX lacks it."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -86,7 +86,7 @@ class _PlainNanmean(TorchFunctionMode):
 
 
 class _FreeLogStdHead(nn.Module):
-    """RLlib's head for `free_log_std` sizes its output with len(), which a trace takes for a constant."""
+    """RLlib's head for `free_log_std` sizes its output with len(), which a trace treats as a constant."""
 
     def __init__(self, head: TorchFreeLogStdMLPHead) -> None:
         super().__init__()
@@ -130,7 +130,7 @@ class _Step(nn.Module):
 
     def _infer(self, batch: dict[str, Any]) -> dict[str, Any]:
         if self.stateful:
-            # A stateful module wants a time axis, which is no concern of whoever serves the policy.
+            # A stateful module needs a time axis. Add it here, so that users of the export need not.
             batch = batch | {Columns.OBS: tree.map_structure(lambda x: x.unsqueeze(1), batch[Columns.OBS])}
         with _PlainNanmean():
             result = self.module.forward_inference(batch)
@@ -142,12 +142,12 @@ class _Step(nn.Module):
 
 
 def _trace(step: _Step) -> torch.jit.ScriptModule:
-    # With a batch of one, a size that the trace takes for a constant still broadcasts.
+    # With a batch of one, a size that the trace treats as a constant still broadcasts.
     return torch.jit.trace(step, step.example(1), check_trace=False)
 
 
 def _check_trace(step: _Step) -> None:
-    """Refuse a module whose trace holds only for the example that it was traced with."""
+    """Reject a module whose trace is correct only for the example that it was traced with."""
     traced, inputs = _trace(step), step.example(3)
     torch.default_generator.manual_seed(0)
     expected = step(*inputs)
@@ -156,7 +156,7 @@ def _check_trace(step: _Step) -> None:
         torch.testing.assert_close(traced(*inputs), expected, rtol=1e-4, atol=1e-4, equal_nan=True)
     except (AssertionError, RuntimeError) as error:
         raise ValueError(
-            f"{type(step.module).__name__} cannot be exported: traced, it gives other outputs. Its "
+            f"{type(step.module).__name__} cannot be exported: tracing it changes its outputs. Its "
             "inference must use torch operations only, with no Python branch on a value or the batch size"
         ) from error
 
@@ -175,7 +175,7 @@ def _write_onnx(step: _Step, path: Path) -> None:
         output_names=step.output_names,
         dynamic_axes={name: {0: "batch"} for name in step.input_names + step.output_names},
         opset_version=_ONNX_OPSET,
-        # The tracing exporter: the one that _check_trace vouches for, and it needs no onnxscript.
+        # Use the tracing exporter, which _check_trace has verified and which does not need onnxscript.
         dynamo=False,
     )
 

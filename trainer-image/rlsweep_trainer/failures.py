@@ -1,4 +1,4 @@
-"""The failures that the trainer can name, and how any exception becomes one."""
+"""The failures that the trainer recognises, and how any exception is turned into one."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -18,7 +18,7 @@ class Failure(Exception):
 
 
 class InvalidConfig(Failure):
-    """The Sweep itself is wrong, so another attempt would fail alike."""
+    """The Sweep itself is wrong, so another attempt would fail in the same way."""
 
     def __init__(self, message: str) -> None:
         super().__init__(reasons.INVALID_CONFIG, message)
@@ -34,7 +34,7 @@ def one_line(error: BaseException) -> str:
     if isinstance(remote := getattr(error, "cause", None), BaseException):
         return one_line(remote)
     text = str(error).strip()
-    # RLlib wraps an env's error in a RuntimeError that says nothing.
+    # RLlib wraps an env's error in a RuntimeError with no message.
     if not text and error.__cause__:
         return one_line(error.__cause__)
     if "Traceback (most recent call last)" in text or '\n  File "' in text:
@@ -43,7 +43,7 @@ def one_line(error: BaseException) -> str:
 
 
 def describe(error: BaseException, folder: str) -> Cause:
-    """The failure to announce. `folder` tells trouble with the trial's storage from other I/O errors."""
+    """The failure to report. `folder` is used to distinguish storage errors from other I/O errors."""
     cause = Cause(reason=reasons.EXCEPTION, message=one_line(error))
     for link in _chain(error):
         if isinstance(link, Failure):
@@ -53,13 +53,13 @@ def describe(error: BaseException, folder: str) -> Cause:
             cause = Cause(reason=reasons.LATER_FORMAT, message=str(link))
             break
         storage = storage_failure(link)
-        if storage and (storage.reason == reasons.STORAGE_FULL or _concerns(link, folder)):
+        if storage and (storage.reason == reasons.STORAGE_FULL or _is_about_folder(link, folder)):
             cause = storage
             break
     return Cause(reason=cause.reason, message=cause.message[: limits.MESSAGE_LENGTH])
 
 
-def _concerns(error: BaseException, folder: str) -> bool:
+def _is_about_folder(error: BaseException, folder: str) -> bool:
     path = str(getattr(error, "filename", None) or "")
     return folder in str(error) or (bool(path) and folder.startswith(path))
 

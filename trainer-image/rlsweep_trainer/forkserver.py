@@ -30,7 +30,7 @@ _FOR_TRAINABLES = ("rlsweep_trainer.tune.trainable", "rlsweep_trainer.tune.insta
 # torch imports its compiler when the first optimizer is made.
 _FOR_RLLIB = ("rlsweep_trainer.rllib.algorithm", "ray.rllib.algorithms", "torch._dynamo")
 
-# Shared with the forks, which set it once a trainable has turned out to need torch.
+# Shared with the forked processes, which set it when a trainable imports torch.
 _needs_torch = mmap.mmap(-1, 1)
 
 
@@ -40,7 +40,7 @@ def serve(channel: socket.socket) -> None:
     assert training
     _import_ahead(training)
     ours = {name: value for name, value in os.environ.items() if inherited.get(name) != value}
-    # The collector would write to every object, and so copy the memory that the forks share.
+    # The garbage collector would write to every object, and so copy the memory that the forks share.
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while files := socket.recv_fds(channel, 1, 3)[1]:
@@ -74,7 +74,7 @@ def _import_ahead(training: Training) -> None:
 
 
 def _import(name: str) -> None:
-    # An attempt that needs it meets the same error, and reports it.
+    # An attempt that needs the module gets the same error, and reports it.
     with contextlib.suppress(Exception):
         importlib.import_module(name)
 

@@ -18,7 +18,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 @dataclass(frozen=True)
 class Hardware:
     cpus: int = 1
-    # Those that are both granted and there.
+    # The GPUs that were granted to the trial and are actually available.
     gpus: int = 0
     memory: float | None = None
 
@@ -45,21 +45,21 @@ def claim(training: Training) -> Hardware:
 
 
 def limit_threads(cpus: int) -> None:
-    """For a torch that is imported already, and so reads its variables no more."""
+    """Set torch's thread count if it is already imported, when environment variables no longer affect it."""
     if torch := sys.modules.get("torch"):
         given = os.environ.get("OMP_NUM_THREADS", "")
         torch.set_num_threads(min(cpus, int(given)) if given.isdigit() and int(given) else cpus)
 
 
 def extended_resources(training: Training) -> dict[str, float]:
-    """Those that Ray has no name of its own for, such as example.com/fpga."""
+    """The trial's resources that Ray has no built-in name for, such as example.com/fpga."""
     return {name: amount for name, amount in training.resources.items() if "/" in name and name != GPU}
 
 
 def _gpu_ids(granted: int) -> list[str]:
     if "CUDA_VISIBLE_DEVICES" in os.environ:
         return os.environ["CUDA_VISIBLE_DEVICES"].split(",")[:granted]
-    # A privileged pod sees all of the node's GPUs; the device plugin names its own here.
+    # A privileged pod sees all of the node's GPUs; the device plugin lists the ones assigned to it here.
     assigned = os.environ.get("NVIDIA_VISIBLE_DEVICES", "")
     if assigned.startswith(("GPU-", "MIG-")):
         return assigned.split(",")[:granted]
@@ -76,7 +76,7 @@ def _count_gpus(granted: int) -> int:
     cure = "check the node's NVIDIA driver and runtime" if torch.version.cuda else "use the CUDA image"
     output.warn(
         reasons.GPU_UNAVAILABLE,
-        f"{GPU}: {granted} is granted, but torch {torch.__version__} sees no GPU, "
+        f"the trial was granted {GPU}: {granted}, but torch {torch.__version__} sees no GPU, "
         f"so the trial trains on the CPU; {cure}",
     )
     return 0

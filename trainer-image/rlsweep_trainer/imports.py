@@ -1,4 +1,4 @@
-"""Finds the user's code, and acts on a library only if that code imports it."""
+"""Finds the user's code, and patches a library only if that code imports it."""
 
 import functools
 import importlib
@@ -40,7 +40,7 @@ def load(path: str, where: str) -> Any:
     """The object at `module:attr`. `where` is the Sweep's field that names it."""
     name, _, attribute = path.partition(":")
     if not name or not attribute:
-        raise InvalidConfig(f"{where}: {path!r} is no import path; write module:name")
+        raise InvalidConfig(f"{where}: {path!r} is not an import path; write module:name")
     module = load_module(name, where)
     try:
         return functools.reduce(getattr, attribute.split("."), module)

@@ -1,4 +1,4 @@
-"""From a nested result to the numbers of a report."""
+"""Extracts the metrics for a report from a nested training result."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,9 @@ Result = dict[str, Any]
 # Room for the marker, the step, the checkpoint and a container runtime's own prefix.
 _METRICS_BYTES = limits.REPORT_BYTES - 1024
 
-_NO_MEASUREMENTS = ("config", "done", "pid", "timestamp", "should_checkpoint")
+_NOT_METRICS = ("config", "done", "pid", "timestamp", "should_checkpoint")
 _COUNTERS = ("training_iteration", "time_total_s", "num_env_steps_sampled_lifetime", "timesteps_total")
-# Parts of the names of RLlib's own bookkeeping, which outnumbers all else.
+# Substrings that identify RLlib's bookkeeping metrics, which outnumber all the others.
 _BOOKKEEPING = (
     *(
         "timer",
@@ -33,7 +33,7 @@ _BOOKKEEPING = (
 
 
 def plain(value: Any) -> Any:
-    """`value` in JSON's own types; what has no equal there becomes its text."""
+    """`value` converted to JSON types. Anything that has no JSON equivalent becomes a string."""
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple | set):
@@ -47,7 +47,7 @@ def plain(value: Any) -> Any:
 
 def numbers(result: Result) -> dict[str, float]:
     """The measurements in a plain result, under names joined by slashes."""
-    measured = {key: value for key, value in result.items() if key not in _NO_MEASUREMENTS}
+    measured = {key: value for key, value in result.items() if key not in _NOT_METRICS}
     return {
         name: int(value) if isinstance(value, bool) else value
         for name, value in flatten(measured)
@@ -56,7 +56,7 @@ def numbers(result: Result) -> dict[str, float]:
 
 
 def select(metrics: dict[str, float], named: Sequence[str]) -> dict[str, float]:
-    """As many as fit in a report: first those that the Sweep names, then the most useful."""
+    """As many metrics as fit in a report: first those that the Sweep names, then the most useful."""
 
     def rank(name: str) -> int:
         if name in named:
@@ -70,7 +70,7 @@ def select(metrics: dict[str, float], named: Sequence[str]) -> dict[str, float]:
         return 2
 
     selected, room = {}, _METRICS_BYTES
-    # The timers of RLlib's connectors would double each line; result.json has them.
+    # The timers of RLlib's connectors would double the size of a report; result.json has them.
     for name in sorted((each for each in metrics if each in named or "_connector/" not in each), key=rank):
         room -= len(json.dumps({name: metrics[name]}))
         if room < 0:
@@ -92,7 +92,7 @@ class MissingMetrics:
             self._missing = [name for name in self._missing if name not in metrics]
 
     def warn(self, *, expected: Sequence[str] = ()) -> None:
-        """Names that start with one of `expected` may still come, and are left for later."""
+        """Names that start with one of `expected` may still appear, so they get no warning yet."""
         overdue = [name for name in self._missing if not name.startswith(tuple(expected))]
         if overdue and self._seen:
             self._missing = [name for name in self._missing if name not in overdue]

@@ -9,7 +9,7 @@ from rlsweep.metrics.reports import Note, Report
 
 
 def send(message: Report | Note) -> None:
-    # Straight to the descriptor: user code may redirect sys.stdout, and print writes the newline apart.
+    # Write to the descriptor: user code may redirect sys.stdout, and print writes the newline separately.
     sys.stdout.flush()
     line = (message.to_line() + "\n").encode()
     while line:

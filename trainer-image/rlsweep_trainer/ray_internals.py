@@ -1,6 +1,6 @@
-"""All that the trainer does to Ray that Ray does not support.
+"""Everything in the trainer that relies on Ray's unsupported internals.
 
-Each function acts only on a release that the tests have run on, and else leaves plain Ray to do the work.
+Each function takes effect only on a Ray release that has been tested, and otherwise leaves Ray unchanged.
 """
 
 import threading
@@ -20,7 +20,7 @@ def do_without_cluster() -> None:
     """Let an Algorithm with no remote workers run in this one process.
 
     RLlib passes its config and weights through `ray.put` even then, and that alone would start a
-    cluster: 10 s and 600 MiB. Until something else starts one, an object stands for itself.
+    cluster: 10 s and 600 MiB. Until something else starts one, `put` and `get` return their argument.
     """
     if not tested():
         return
@@ -76,9 +76,9 @@ def registered_env(name: str) -> Any:
 
 
 def check_gradients_at_once(learner: Any) -> None:
-    """RLlib tests each parameter's gradient for NaN twice in every update, in a tenth of the learner's time.
+    """Speed up RLlib's NaN check, which tests each gradient twice per update, in 10% of the learner's time.
 
-    Test their norm instead, and leave to RLlib any update in which that is not finite.
+    Test the gradients' total norm instead, and fall back to RLlib's code when the norm is not finite.
     """
     import torch
     from ray.rllib.core.learner.torch.torch_learner import TorchLearner
@@ -104,7 +104,7 @@ def check_gradients_at_once(learner: Any) -> None:
 
 
 def pause_updates(learner: Any) -> None:
-    """Wait for the update that IMPALA's or APPO's learner thread is in, and let it start no other."""
+    """Wait for IMPALA's or APPO's learner thread to finish its update, and block it from starting another."""
     thread = getattr(learner, "_learner_thread", None)
     if not tested() or thread is None:
         return
@@ -128,7 +128,7 @@ def resume_updates(learner: Any) -> None:
 
 
 def rewind_schedules(learner: Any, timestep: int) -> None:
-    """Set each optimizer's rate from the config. A restore puts the checkpoint's in force for a step."""
+    """Set each learning rate from the config. After a restore, the checkpoint's would apply for one step."""
     if not tested():
         return
     for optimizer, schedule in learner._optimizer_lr_schedules.items():

@@ -1,4 +1,4 @@
-"""A Ray cluster of the trial's own, on loopback and fitted to its resources, started only when needed."""
+"""A private Ray cluster for the trial: on loopback, sized to its resources, and started only if needed."""
 
 import functools
 import math
@@ -21,9 +21,9 @@ _ENVIRONMENT = {
     # An idle worker for each CPU would cost 100 MB each.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
-    # The kubelet or the kernel judges memory, and its verdict has a name on the Trial.
+    # Leave memory limits to the kubelet or the kernel, whose OOM kill shows as a reason on the Trial.
     "RAY_memory_monitor_refresh_ms": "0",
-    # An actor that asks for what the trial does not have fails, where it would wait for ever.
+    # An actor that asks for resources that the trial lacks fails instead of waiting forever.
     "RAY_enable_infeasible_task_early_exit": "true",
 }
 
@@ -38,17 +38,17 @@ def set_environment() -> None:
         os.environ.setdefault(name, value)
     # A user id with no entry in /etc/passwd has neither a home nor a name; Ray and torch ask for both.
     if not os.access(os.path.expanduser("~"), os.W_OK):
-        # A private one, since Ray keeps its cluster's token there.
+        # The home must be private, because Ray keeps its cluster's token there.
         _scratch.append(tempfile.mkdtemp(prefix="home-"))
         os.environ["HOME"] = _scratch[-1]
     os.environ.setdefault("USER", "trainer")
 
 
 def start_on_demand(ray: Any, attempt: Attempt, demand: Mapping[str, float]) -> None:
-    """Fit `ray.init` to the trial, whoever calls it: we, the user's code, or Ray on its first use.
+    """Make `ray.init` use the trial's resources, whether the trainer, the user's code or Ray calls it.
 
-    `demand` is what the trial's actors will ask for. Ray's CPUs are only a count, so it gets them all,
-    and the actors share the real ones.
+    `demand` is what the trial's actors will ask for. Ray's CPUs are only a count, so Ray is given as many as
+    the actors ask for, and they share the real ones.
     """
     init = ray.init
 
@@ -78,7 +78,7 @@ def stop() -> None:
 
 def _options(attempt: Attempt, demand: Mapping[str, float]) -> dict[str, Any]:
     hardware = attempt.hardware
-    # The path of a Unix socket below it ends at 107 bytes.
+    # Ray creates Unix sockets in this folder, and their paths are limited to 107 bytes.
     short = len(tempfile.gettempdir()) < 25
     _scratch.append(tempfile.mkdtemp(prefix="ray-", dir=None if short else "/tmp"))
     store = max(int((hardware.memory or 4096 * _MIB) / 8), 80 * _MIB)

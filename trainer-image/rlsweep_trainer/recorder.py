@@ -51,7 +51,7 @@ class Recorder:
         return self.status.step is not None and (latest is None or latest.step < self.step)
 
     def _replay(self) -> None:
-        """Report again all that earlier attempts did up to their latest whole checkpoint."""
+        """Send the reports of earlier attempts again, up to their latest complete checkpoint."""
         whole = self._folder.whole_checkpoints()
         entries = self._journal.rewind(whole)
         for entry in entries:
@@ -59,7 +59,7 @@ class Recorder:
             report = replace(entry.report, checkpoint=None) if gone else entry.report
             self._done |= entry.done
             self._missing.see(report.metrics)
-            self._count(report)
+            self._update_status(report)
             if report.metrics or report.checkpoint:
                 output.send(report)
         self.step = self.status.step or 0
@@ -70,7 +70,7 @@ class Recorder:
             self._loggers.rewind([entry.report for entry in entries if entry.report.metrics])
 
     def start(self, inherited: str | None) -> Path | None:
-        """The checkpoint to go on from: this trial's latest, else the `inherited` one."""
+        """The checkpoint to resume from: this trial's latest, else the `inherited` one."""
         self._pause_if_due()
         latest = self.status.progress.checkpoint
         source = latest.path if latest else inherited
@@ -84,25 +84,25 @@ class Recorder:
     def record(
         self, result: Result, save: Save | None, *, offered: bool = False, expected: Sequence[str] = ()
     ) -> None:
-        """Record the next step. `offered` says that the trainable itself wants it saved.
+        """Record the next step. `offered` says that the trainable itself asks for a checkpoint.
 
-        Metrics that start with one of `expected` are not yet missed.
+        Metrics that start with one of `expected` are not yet reported as missing.
         """
         raw, result = result, metrics.plain(result)
         measured = metrics.numbers(result)
         report = Report(self.step + 1, metrics.select(measured, self._training.scoring.metrics))
-        # On a copy: a step whose checkpoint cannot be written is not reported, and must not count.
+        # Use a copy: if the step's checkpoint cannot be written, it is not reported and must not count.
         outcome = self.status.model_copy(deep=True)
         progress.record(outcome, report, self._training.scoring)
         done = bool(result.get("done"))
         last = done or outcome.verdict is not None
         self.counters = {name: result[name] for name in _COUNTERS if name in result}
-        if save and (offered or self._due(self.step + 1, last=last)):
+        if save and (offered or self._checkpoint_due(self.step + 1, last=last)):
             report.checkpoint = self._publish(self.step + 1, save)
 
         self.step, self._done = self.step + 1, done
         self._journal.add(Entry(report, done))
-        self._count(report)
+        self._update_status(report)
         extras = {"done": last, "checkpoint_dir_name": report.checkpoint}
         self._loggers.write({**result, **extras})
         output.send(report)
@@ -110,7 +110,7 @@ class Recorder:
         self._missing.see(measured)
         self._missing.warn(expected=expected)
         self._callbacks.result({**raw, **extras}, saved=report.checkpoint)
-        self.retention.tidy(self._named(), time.monotonic())
+        self.retention.tidy(self._referenced_checkpoints(), time.monotonic())
         self._folder.sync()
         self._pause_if_due()
 
@@ -118,20 +118,20 @@ class Recorder:
         if self.unsaved:
             report = Report(self.step, checkpoint=self._publish(self.step, save))
             self._journal.add(Entry(report))
-            self._count(report)
+            self._update_status(report)
             output.send(report)
 
     def finish(self) -> None:
-        """Mark the trial as done for good, and delete every checkpoint that is no longer wanted."""
+        """Mark the trial as finished, and delete every checkpoint that is no longer wanted."""
         if not self._journal.finished:
             self._missing.warn()
             self._callbacks.end(failed=False)
             self._loggers.close()
             self._folder.sync(force=True)
             self._journal.finish()
-        # SIGTERM may come of a verdict on an earlier step, whose checkpoint the operator then names.
+        # SIGTERM may mean that the operator ended the trial at an earlier step and needs its checkpoint.
         if not self._attempt.shutdown.requested:
-            self.retention.tidy(self._named(), time.monotonic(), grace=0)
+            self.retention.tidy(self._referenced_checkpoints(), time.monotonic(), grace=0)
 
     def abandon(self, *, failed: bool) -> None:
         """End an attempt that did not finish the trial."""
@@ -139,17 +139,17 @@ class Recorder:
         self._callbacks.end(failed=failed)
         self._folder.sync(force=True)
 
-    def _named(self) -> set[str]:
+    def _referenced_checkpoints(self) -> set[str]:
         cloned = self._training.cloned_checkpoint
         return progress.named_checkpoints(self.status) | ({cloned} if cloned else set())
 
     def _pause_if_due(self) -> None:
-        """End the attempt with PBT's round. SIGTERM would come some steps too late."""
+        """End the attempt when its PBT round ends. SIGTERM would arrive several steps too late."""
         pause, latest = self._training.pause_step, self.status.progress.checkpoint
         if pause is not None and latest and latest.step >= pause and not self.ended:
             raise Interrupted
 
-    def _due(self, step: int, *, last: bool) -> bool:
+    def _checkpoint_due(self, step: int, *, last: bool) -> bool:
         policy, pause = self._training.checkpoints, self._training.pause_step
         if pause is not None and step >= pause:
             return True
@@ -161,7 +161,7 @@ class Recorder:
         self._folder.publish(name, save, manifest)
         return name
 
-    def _count(self, report: Report) -> None:
+    def _update_status(self, report: Report) -> None:
         progress.record(self.status, report, self._training.scoring)
         if report.checkpoint and report.step is not None:
             self.retention.kept.append(Checkpoint(path=report.checkpoint, step=report.step))

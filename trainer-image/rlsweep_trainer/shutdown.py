@@ -1,4 +1,4 @@
-"""SIGTERM: lets a step end if it can do so soon, and never cuts into a write."""
+"""Handles SIGTERM: lets a step finish if it can do so soon, and never interrupts a write."""
 
 import os
 import signal
@@ -10,8 +10,8 @@ from types import FrameType
 
 EXIT_CODE = 128 + signal.SIGTERM
 
-# Kubernetes kills at 30 s.
-_LAST_SECOND = 27.0
+# Kubernetes sends SIGKILL 30 s after SIGTERM.
+_FORCED_EXIT_SECONDS = 27.0
 
 
 class Interrupted(BaseException):
@@ -21,7 +21,7 @@ class Interrupted(BaseException):
 class Shutdown:
     def __init__(self) -> None:
         self._since: float | None = None
-        self._patience: float | None = None
+        self._grace_seconds: float | None = None
 
     @property
     def requested(self) -> bool:
@@ -35,29 +35,29 @@ class Shutdown:
             raise Interrupted
 
     @contextmanager
-    def patience(self, seconds: float | None) -> Iterator[None]:
-        """Interrupt the block this long after SIGTERM. None, which holds outside any block, means never."""
-        outer, self._patience = self._patience, seconds
+    def interrupt_after(self, seconds: float | None) -> Iterator[None]:
+        """Interrupt the block this long after SIGTERM. None means never, the default outside any block."""
+        outer, self._grace_seconds = self._grace_seconds, seconds
         try:
             yield
         finally:
-            self._patience = outer
+            self._grace_seconds = outer
 
     def _on_term(self, number: int, frame: FrameType | None) -> None:
         if self.requested:
             return
         self._since = time.monotonic()
         # For code that swallows the interruption, or a clean-up that hangs.
-        backstop = threading.Timer(_LAST_SECOND, os._exit, [EXIT_CODE])
+        backstop = threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [EXIT_CODE])
         backstop.daemon = True
         backstop.start()
         signal.signal(signal.SIGALRM, self._on_tick)
         signal.setitimer(signal.ITIMER_REAL, 0.01, 0.25)
 
     def _on_tick(self, number: int, frame: FrameType | None) -> None:
-        if self._since is None or self._patience is None:
+        if self._since is None or self._grace_seconds is None:
             return
-        if time.monotonic() - self._since >= self._patience:
+        if time.monotonic() - self._since >= self._grace_seconds:
             # Once only, so that the `finally` blocks on the way out can do their work.
-            self._patience = None
+            self._grace_seconds = None
             raise Interrupted

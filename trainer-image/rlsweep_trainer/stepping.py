@@ -1,4 +1,4 @@
-"""The training loop of whatever trains one step at a time: an RLlib Algorithm or a Trainable class."""
+"""The training loop for anything that trains one step at a time: an RLlib Algorithm or a Trainable class."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.metrics import Result
 from rlsweep_trainer.recorder import Recorder
 
-# How long after SIGTERM a step may go on: briefly if it alone would be lost, longer if more would.
+# How long a step may continue after SIGTERM. It gets longer if earlier, unsaved steps would be lost too.
 _BRIEF_SECONDS = 2.0
 _LONG_SECONDS = 18.0
 
@@ -21,7 +21,7 @@ class Stepper(Protocol):
     def train(self) -> Result: ...
 
     def expected(self) -> Sequence[str]:
-        """The beginnings of the names of metrics that it is too early to miss."""
+        """Name prefixes of the metrics that may still appear, and so should not be reported as missing."""
 
     def save(self, folder: Path) -> None: ...
 
@@ -34,14 +34,14 @@ def run(attempt: Attempt, recorder: Recorder, stepper: Stepper, inherited: str |
     shutdown = attempt.shutdown
     save = stepper.save if stepper.can_save else None
     try:
-        with shutdown.patience(0):
+        with shutdown.interrupt_after(0):
             if checkpoint := recorder.start(inherited):
                 stepper.restore(checkpoint, recorder.counters)
         while not recorder.ended:
             if shutdown.requested and save:
                 recorder.save_last_step(save)
             shutdown.check()
-            with shutdown.patience(_LONG_SECONDS if save and recorder.unsaved else _BRIEF_SECONDS):
+            with shutdown.interrupt_after(_LONG_SECONDS if save and recorder.unsaved else _BRIEF_SECONDS):
                 result = stepper.train()
             offered = bool(result.get("should_checkpoint"))
             recorder.record(result, save, offered=offered, expected=stepper.expected())

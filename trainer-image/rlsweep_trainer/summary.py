@@ -1,4 +1,4 @@
-"""The termination message, from which the operator makes up for reports that it lost."""
+"""Writes the termination message, which the operator uses to recover from reports that it missed."""
 
 import json
 from pathlib import Path

@@ -30,13 +30,13 @@ def main() -> int:
     recorder = None
     try:
         prepare.prepare(setup, path)
-        with shutdown.patience(0):
+        with shutdown.interrupt_after(0):
             attempt = _begin(setup, training, path, shutdown)
             folder = _open(path, training.uri)
             journal = Journal(folder, setup.owner)
         recorder = Recorder(attempt, folder, journal)
         if not journal.finished:
-            # Storage that cannot be written shows now, and not after the first step.
+            # Find out now if storage is not writable, rather than after the first step.
             folder.sync(force=True)
             _train(attempt, recorder)
         recorder.finish()
@@ -45,12 +45,12 @@ def main() -> int:
         # A signal to the whole process group also ends Ray's workers, which then looks like a failure.
         interrupted = shutdown.requested or isinstance(error, Interrupted | KeyboardInterrupt)
         if not interrupted:
-            _announce(error, path)
+            _report_failure(error, path)
         if recorder:
             _ignoring_errors(lambda: recorder.abandon(failed=not interrupted))
         return EXIT_CODE if interrupted else 1
     finally:
-        _ignoring_errors(lambda: _summarise(training, recorder))
+        _ignoring_errors(lambda: _write_summary(training, recorder))
         _ignoring_errors(ray_runtime.stop)
 
 
@@ -77,8 +77,8 @@ def _open(path: Path, uri: str | None) -> Folder:
 
 
 def _train(attempt: Attempt, recorder: Recorder) -> None:
-    # Imported late, since only RLlib needs Ray and torch for certain.
-    with attempt.shutdown.patience(0):
+    # Imported late, since a trainable may not need Ray or torch.
+    with attempt.shutdown.interrupt_after(0):
         if attempt.training.rllib:
             from rlsweep_trainer.rllib.algorithm import run
         else:
@@ -86,21 +86,21 @@ def _train(attempt: Attempt, recorder: Recorder) -> None:
     run(attempt, recorder, os.environ.get("RLSWEEP_CHECKPOINT") or None)
 
 
-def _announce(error: BaseException, path: Path) -> None:
+def _report_failure(error: BaseException, path: Path) -> None:
     if not isinstance(error, failures.Failure) or error.__cause__:
         traceback.print_exception(error)
         sys.stderr.flush()
     output.send(Note(failure=failures.describe(error, str(path))))
 
 
-def _summarise(training: Training, recorder: Recorder | None) -> None:
+def _write_summary(training: Training, recorder: Recorder | None) -> None:
     if training.summary_file:
         status, kept = (recorder.status, recorder.retention.kept) if recorder else (TrialStatus(), None)
         write_summary(Path(training.summary_file), status, kept)
 
 
 def _ignoring_errors(action: Callable[[], None]) -> None:
-    """For the way out, where a second error must not hide the first."""
+    """Run a clean-up action while exiting, when a second error must not hide the first."""
     try:
         action()
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Which trial is the best, by the sweep's objective or by any other metric spec."""
+"""Finds the best trial, by the sweep's objective or by any other metric spec."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,23 +18,24 @@ from rlsweep.planning.best import best_results
 from rlsweep.planning.history import History
 from rlsweep.planning.pbt import schedule
 
-_ASKED = "asked"
-# An ended Trial names its latest checkpoint, but not always that checkpoint's step.
+# The name of the temporary ranking that holds the requested metric spec.
+_QUERY = "asked"
+# A finished Trial records its latest checkpoint, but not always that checkpoint's step.
 _UNKNOWN_STEP = -1
 
 
 def metric_spec_for(sweep: Sweep, ranking: str | None, **given: Any) -> MetricSpec:
-    """The ranking or the objective, changed by the fields that are given."""
+    """The metric spec of the ranking, or else of the objective, with the given fields overriding its own."""
     known = sweep.spec.scoring.metric_specs
     if ranking is not None and ranking not in known:
-        cure = suggest(ranking, known) if known else "ask with --metric and --mode"
+        cure = suggest(ranking, known) if known else "choose a metric with --metric and --mode"
         raise BadInput(f"{sweep.metadata.name} has no ranking {ranking}; {cure}")
     given = {key: value for key, value in given.items() if value is not None}
     base = known.get(ranking or OBJECTIVE)
     if "metric" in given and (base is None or base.metric != given["metric"]):
         base = None
     if base is None and "metric" not in given:
-        raise BadInput(f"{sweep.metadata.name} has no objective; ask with --metric and --mode")
+        raise BadInput(f"{sweep.metadata.name} has no objective; choose a metric with --metric and --mode")
     if base is None and "mode" not in given:
         raise BadInput(f"is a higher {given['metric']} better? Add --mode max or --mode min")
     try:
@@ -45,21 +46,21 @@ def metric_spec_for(sweep: Sweep, ranking: str | None, **given: Any) -> MetricSp
 
 
 def best_by(
-    source: Backend, sweep: Sweep, metric_spec: MetricSpec, say: Callable[[str], None]
+    backend: Backend, sweep: Sweep, metric_spec: MetricSpec, say: Callable[[str], None]
 ) -> Best | None:
     """The result that the sweep would have given if `metric_spec` had been one of its rankings."""
     stored = {OBJECTIVE: sweep.status.best} | {result.name: result for result in sweep.status.rankings}
     for key, known in sweep.spec.scoring.metric_specs.items():
         if known == metric_spec:
             return stored.get(key)
-    state = source.snapshot()
+    state = backend.snapshot()
     candidates = [
         t for t in state.trials if t.status.phase not in ("Pruned", "Failed") and t.status.step is not None
     ]
     if not candidates:
         return None
-    scores = _scores(source, state.sweep.spec, candidates, metric_spec, say)
-    spec = _changed(state.sweep.spec, rankings=[{"name": _ASKED, **metric_spec.to_dict()}])
+    scores = _scores(backend, state.sweep.spec, candidates, metric_spec, say)
+    spec = _spec_with(state.sweep.spec, rankings=[{"name": _QUERY, **metric_spec.to_dict()}])
     rescored = [_with_score(trial, scores.get(trial.name)) for trial in state.trials]
     history = History(spec.scoring, rescored)
     found = best_results(spec, history, list(history.active.values()))[1]
@@ -74,36 +75,40 @@ def best_by(
 
 
 def _scores(
-    source: Backend, spec: SweepSpec, trials: list[Trial], metric_spec: MetricSpec, say: Callable[[str], None]
+    backend: Backend,
+    spec: SweepSpec,
+    trials: list[Trial],
+    metric_spec: MetricSpec,
+    say: Callable[[str], None],
 ) -> dict[str, Score]:
-    scores = {t.name: score for t in trials if (score := _from_trial(t, metric_spec))}
+    scores = {t.name: score for t in trials if (score := _score_from_status(t, metric_spec))}
     rest = [trial for trial in trials if trial.name not in scores]
     if not rest:
         return scores
-    asking = _changed(spec, rankings=[{"name": _ASKED, **metric_spec.to_dict()}, *_kept_rankings(spec)])
+    query_spec = _spec_with(spec, rankings=[{"name": _QUERY, **metric_spec.to_dict()}, *_kept_rankings(spec)])
     if spec.trainer.bundled and rest[0].spec.folder:
-        replayed = rescoring.from_folders(source, asking, rest)
-        if not scores and not any(_ASKED in status.scores for status in replayed.values()):
-            replayed = rescoring.from_folders(source, asking, rest, every_metric=True)
+        replayed = rescoring.from_folders(backend, query_spec, rest)
+        if not scores and not any(_QUERY in status.scores for status in replayed.values()):
+            replayed = rescoring.from_folders(backend, query_spec, rest, every_metric=True)
     else:
-        replayed = rescoring.from_logs(source, asking, rest)
+        replayed = rescoring.from_logs(backend, query_spec, rest)
     lost = [t.name for t in rest if t.name not in replayed or _has_gaps(replayed[t.name], t.status)]
-    scores |= {n: s.scores[_ASKED] for n, s in replayed.items() if _ASKED in s.scores and n not in lost}
-    cure = "name the metric in spec.rankings to have it scored as trials run"
+    scores |= {n: s.scores[_QUERY] for n, s in replayed.items() if _QUERY in s.scores and n not in lost}
+    cure = "add the metric to spec.rankings so that it is scored while trials run"
     if lost and len(lost) == len(trials):
-        raise BadInput(f"the reports of these trials are gone, and a Trial keeps only the last; {cure}")
+        raise BadInput(f"the trials' reports are gone, and a Trial stores only its last one; {cure}")
     if not scores:
         raise BadInput(never_reported(metric_spec.metric, {n for t in trials for n in t.status.metrics}))
     if lost:
         say(
             f"{len(lost)} of {len(trials)} trials, such as {lost[0]}, are left out, "
-            f"as some or all of their reports are gone; {cure}"
+            f"because some or all of their reports are gone; {cure}"
         )
     return scores
 
 
-def _from_trial(trial: Trial, metric_spec: MetricSpec) -> Score | None:
-    """The score, where the Trial alone settles it."""
+def _score_from_status(trial: Trial, metric_spec: MetricSpec) -> Score | None:
+    """The score, if the Trial's status is enough to compute it."""
     status = trial.status
     if (metric_spec.scope, metric_spec.window) != ("Last", 1) or metric_spec.metric not in status.metrics:
         return None
@@ -116,23 +121,23 @@ def _from_trial(trial: Trial, metric_spec: MetricSpec) -> Score | None:
 
 
 def _kept_rankings(spec: SweepSpec) -> list[dict[str, Any]]:
-    # With reports: KeyValue, the metrics that are named decide where a step begins.
-    kept = [ranking.to_dict() for ranking in spec.rankings if ranking.name != _ASKED]
+    # With reports: KeyValue, the metrics that the spec names determine where each step begins.
+    kept = [ranking.to_dict() for ranking in spec.rankings if ranking.name != _QUERY]
     return kept[: limits.RANKINGS - 1]
 
 
 def _has_gaps(replayed: TrialStatus, stored: TrialStatus) -> bool:
-    """Whether a log has lost its start, as it does when it rotates, or its end."""
+    """Whether the log is missing its start, as happens when it is rotated, or its end."""
     if replayed.curve and stored.curve and replayed.curve[0] != stored.curve[0]:
         return True
     return stored.ended and (replayed.step or 0) < (stored.step or 0)
 
 
-def _changed(spec: SweepSpec, **fields: Any) -> SweepSpec:
+def _spec_with(spec: SweepSpec, **fields: Any) -> SweepSpec:
     return SweepSpec.model_validate(spec.to_dict() | fields)
 
 
 def _with_score(trial: Trial, score: Score | None) -> Trial:
     scores = {key: kept for key, kept in trial.status.scores.items() if key == OBJECTIVE}
-    scores |= {_ASKED: score} if score else {}
+    scores |= {_QUERY: score} if score else {}
     return trial.model_copy(update={"status": trial.status.model_copy(update={"scores": scores})})

@@ -1,4 +1,4 @@
-"""Makes Sweeps: from Python values, or from a file with changes laid over it."""
+"""Builds Sweeps from Python values, or from a file with --set changes applied."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,18 +13,18 @@ from rlsweep.api.loading import BadInput, dotted, is_sweep, load_documents, pars
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.values import normalise
 
-# A key runs to the next dot or bracket, unless a backslash comes before it.
+# A key ends at the next dot or bracket that is not escaped with a backslash.
 _PART = re.compile(r"\[(\d+)\]|((?:\\.|[^.\[\\])+)")
-# Below these, a key such as nvidia.com/gpu holds dots of its own.
+# In these maps, a key can itself contain dots, as nvidia.com/gpu does.
 _FLAT_MAPS = (("spec", "stop"), ("spec", "resources", "limits"), ("spec", "resources", "requests"))
 
 
 def define(
     name: str, *, param_space: Mapping[str, Any] | None = None, num_samples: int = 1, **spec: Any
 ) -> Sweep:
-    """A checked Sweep. Keywords are the fields of its spec, in snake_case or camelCase.
+    """Build and validate a Sweep. The keywords are the fields of its spec, in snake_case or camelCase.
 
-    `param_space` and `num_samples` are Ray Tune's, and stand for config, parameters and the budget.
+    `param_space` and `num_samples` are Ray Tune's arguments. They set config, parameters and the trial count.
     """
     fields = {to_camel(key) if "_" in key else key: value for key, value in spec.items()}
     if param_space is not None:
@@ -33,21 +33,21 @@ def define(
         from rlsweep.convert.tune_space import space_fields
 
         if clash := {"config", "parameters"} & set(fields):
-            raise BadInput(f"param_space stands for {min(clash)} too; give only one of them")
+            raise BadInput(f"param_space already sets {min(clash)}; give only one of them")
         notes: list[str] = []
         fields = space_fields(param_space, num_samples, fields, notes.append)
         for note in notes:
             warnings.warn(note, stacklevel=2)
     elif num_samples != 1:
-        raise BadInput("num_samples belongs to param_space; without one, give max_trials or repeats")
+        raise BadInput("num_samples needs param_space; without it, set max_trials or repeats")
     return parse_sweep({"metadata": {"name": name}, "spec": fields})
 
 
 def load(file: str | Path, changes: Sequence[str] = ()) -> Sweep:
-    """The one Sweep in `file`. Each change is PATH=VALUE, as for --set."""
+    """Load the Sweep in `file`, which must hold exactly one. Each change is PATH=VALUE, as for --set."""
     found, _ = load_file(Path(file), changes)
     if len(found) > 1:
-        raise BadInput(f"{file} holds {len(found)} Sweeps; give each a file of its own")
+        raise BadInput(f"{file} holds {len(found)} Sweeps; put each in its own file")
     return found[0]
 
 
@@ -56,7 +56,7 @@ def load_file(file: Path, changes: Sequence[str] = ()) -> tuple[list[Sweep], lis
     documents = load_documents(file)
     sweeps: dict[str, Sweep] = {}
     for document in filter(is_sweep, documents):
-        changed = [_change(document, text) for text in changes if isinstance(document.value, dict)]
+        changed = [_apply_change(document, text) for text in changes if isinstance(document.value, dict)]
         try:
             sweep = parse_document(document, file)
         except BadInput as error:
@@ -67,7 +67,7 @@ def load_file(file: Path, changes: Sequence[str] = ()) -> tuple[list[Sweep], lis
     if not sweeps:
         raise BadInput(
             f"{file}: holds no Sweep; it needs apiVersion: {API_VERSION} and kind: Sweep, "
-            "or rlsweep convert if it is another tool's"
+            "and a file written for another tool must go through rlsweep convert first"
         )
     return list(sweeps.values()), documents
 
@@ -78,16 +78,16 @@ def manifest_of(sweep: Sweep) -> dict[str, Any]:
         include={"name", "namespace", "labels", "annotations"}, exclude_none=True
     )
     spec = sweep.spec.model_dump(mode="json", by_alias=True, exclude_none=True, exclude_unset=True)
-    # Defaults that were changed in place, as by sweep.spec.config["lr"] = 0.1, count as unset.
+    # Pydantic treats a default that was edited in place, as by spec.config["lr"] = 0.1, as unset.
     if parse_sweep({"metadata": metadata, "spec": spec}).spec.to_dict() != sweep.spec.to_dict():
         spec = sweep.spec.to_dict()
     if "stop" in spec:
-        # Where a field has no type, the API server takes 5.0 for an edit of the 5 that it stored.
+        # In an untyped field, the API server would treat 5.0 as an edit of the 5 that it stored.
         spec["stop"] = normalise(spec["stop"])
     return {"apiVersion": API_VERSION, "kind": "Sweep", "metadata": metadata, "spec": spec}
 
 
-def _change(document: Document, text: str) -> str:
+def _apply_change(document: Document, text: str) -> str:
     path, equals, raw = text.partition("=")
     location = _location(path)
     if not equals or len(location) < 2:
@@ -99,7 +99,7 @@ def _change(document: Document, text: str) -> str:
     holder = document.value
     for depth, key in enumerate(location):
         if isinstance(holder, list) and isinstance(key, str):
-            # parameters.lr.values, in place of parameters[0].values.
+            # Accept parameters.lr.values as well as parameters[0].values.
             names = [item.get("name") if isinstance(item, dict) else None for item in holder]
             key = names.index(key) if key in names else key
         fits = (
@@ -108,7 +108,9 @@ def _change(document: Document, text: str) -> str:
             else isinstance(holder, list) and key < len(holder)
         )
         if not fits:
-            raise BadInput(f"--set {text}: {dotted(location[:depth])} has no place {key}; set it as a whole")
+            raise BadInput(
+                f"--set {text}: {dotted(location[:depth])} has no place {key}; set its whole value"
+            )
         if depth == len(location) - 1:
             holder[key] = value
         else:

@@ -1,4 +1,4 @@
-"""Plays episodes with a checkpoint. Ray and torch stay in a process of their own."""
+"""Plays episodes with a checkpoint. Ray and torch are imported only in a subprocess."""
 
 import json
 import subprocess
@@ -14,6 +14,8 @@ from rlsweep.client.extras import require
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The return and the length of each episode that was played."""
+
     returns: list[float]
     lengths: list[int]
 
@@ -38,9 +40,9 @@ def play(checkpoint: Path, code: Path, episodes: int, seed: int, explore: bool) 
     """`code` is the folder in which the env's and the policy's modules are found."""
     require_rllib()
     if not is_checkpoint(checkpoint):
-        raise BadInput(f"{checkpoint} is no RLlib checkpoint; evaluate plays those of trainer.rllib only")
+        raise BadInput(f"{checkpoint} is not an RLlib checkpoint; evaluate works only with trainer.rllib")
     if not code.is_dir():
-        raise BadInput(f"--code {code} is no folder; give the folder that holds your modules")
+        raise BadInput(f"--code {code} is not a folder; give the folder that holds your modules")
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
         result = Path(scratch, "result.json")
         arguments = [checkpoint.resolve(), result, episodes, seed, int(explore)]

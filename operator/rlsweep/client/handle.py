@@ -1,4 +1,4 @@
-"""One sweep, wherever it runs."""
+"""SweepHandle, which reads and controls one sweep, on a cluster or in a run folder."""
 
 import contextlib
 import tempfile
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 
 class SweepHandle:
-    """Holds no state: each call reads the cluster or the folder anew. Errors are `BadInput`."""
+    """A handle on one sweep. Each call reads the cluster or the folder again. Errors raise `BadInput`."""
 
     def __init__(self, source: Backend, say: Callable[[str], None] = warnings.warn) -> None:
-        self._source, self._say = source, say
+        self._backend, self._say = source, say
         self.name = source.name
 
     def __repr__(self) -> str:
@@ -35,10 +35,10 @@ class SweepHandle:
 
     def get(self) -> Sweep:
         """The Sweep, with its status."""
-        return self._source.sweep()
+        return self._backend.sweep()
 
     def trials(self) -> list[Trial]:
-        return self._source.snapshot().trials
+        return self._backend.snapshot().trials
 
     def trial(self, name_or_index: str | int) -> Trial:
         trials, wanted = self.trials(), str(name_or_index)
@@ -51,14 +51,14 @@ class SweepHandle:
         raise BadInput(f"{self.name} has no trial {wanted}; {cure}")
 
     def watch(self) -> Iterator[Snapshot]:
-        """The Sweep and its Trials, about once a second, until it has ended or nothing runs it."""
-        for state in self._source.snapshots():
+        """Yield the Sweep and its Trials about once a second, until it finishes or nothing is running it."""
+        for state in self._backend.snapshots():
             yield state
             if state.over:
                 return
 
     def wait(self, timeout: float | None = None) -> Sweep:
-        """The Sweep at its end, failed or not. Raises TimeoutError after `timeout` seconds."""
+        """Return the Sweep once it finishes or fails. Raises TimeoutError after `timeout` seconds."""
         start = time.monotonic()
         for state in self.watch():
             if state.ended:
@@ -76,15 +76,15 @@ class SweepHandle:
         window: int | None = None,
         ranking: str | None = None,
     ) -> Best | None:
-        """The best by the objective, a ranking, or any reported metric. None while no trial has a score."""
+        """The best result by the objective, a ranking or any reported metric. None if nothing is scored."""
         from rlsweep.client.best import best_by, metric_spec_for
 
         sweep = self.get()
         metric_spec = metric_spec_for(sweep, ranking, metric=metric, mode=mode, scope=scope, window=window)
-        return best_by(self._source, sweep, metric_spec, self._say)
+        return best_by(self._backend, sweep, metric_spec, self._say)
 
     def dataframe(self) -> "pandas.DataFrame":
-        """A row for each trial, with columns params/NAME and, for the last values, metrics/NAME."""
+        """One row per trial, with its parameters in params/NAME and its last values in metrics/NAME."""
         require("a DataFrame", "analysis", "pandas")
         import pandas
 
@@ -96,11 +96,11 @@ class SweepHandle:
     def logs(
         self, trial: str | int | None = None, *, follow: bool = False, tail: int | None = None
     ) -> Iterator[tuple[str, str]]:
-        """Pairs of a trial's name and a line, of one trial or of all."""
+        """Yield (trial name, line) pairs from the output of one trial, or of all trials."""
         from rlsweep.client import logs
 
         name = None if trial is None else self.trial(trial).name
-        return (logs.follow if follow else logs.read)(self._source, name, tail)
+        return (logs.follow if follow else logs.read)(self._backend, name, tail)
 
     def pull(
         self,
@@ -112,14 +112,15 @@ class SweepHandle:
     ) -> Path:
         """Download a checkpoint into the new folder `out`, and return that folder.
 
-        `trial` is the best by default, or any answer of `best`. `step` picks another of the bundled
-        trainer's checkpoints, and `path` anything else in the trial's folder, such as "export".
+        `trial` is a name, an index or a result of `best`, and defaults to the best trial. `step` selects
+        another of the bundled trainer's checkpoints. `path` selects anything else in the trial's folder, such
+        as "export".
         """
         from rlsweep.client.artifacts.pull import pull
 
         chosen, inner = self._locate(trial, step, path)
         default = "-".join(filter(None, [chosen.name, Path(inner).name]))
-        return pull(self._source.files, chosen, inner, Path(out or default))
+        return pull(self._backend.files, chosen, inner, Path(out or default))
 
     def evaluate(
         self,
@@ -131,25 +132,29 @@ class SweepHandle:
         explore: bool = False,
         code: str | Path | None = None,
     ) -> "Evaluation":
-        """Play episodes on this machine. `code` defaults to the sweep's own, else the working directory."""
+        """Play episodes with a checkpoint on this machine.
+
+        `code` is the folder with your modules. It defaults to the code that was submitted with the sweep, or
+        else to the working directory.
+        """
         from rlsweep.client.evaluation import play, require_rllib
 
         if self.get().spec.trainer.rllib is None:
             raise BadInput(
-                f"{self.name} has no trainer.rllib; pull its checkpoint and load it with your code"
+                f"{self.name} does not use trainer.rllib; pull its checkpoint and load it with your own code"
             )
         require_rllib()
-        stored = contextlib.nullcontext(Path(code)) if code else self._source.code()
+        stored = contextlib.nullcontext(Path(code)) if code else self._backend.code()
         with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch, stored as folder:
             checkpoint = self.pull(Path(scratch, "checkpoint"), trial=trial, step=step)
             return play(checkpoint, folder or Path.cwd(), episodes, seed, explore)
 
     def report(self, out: str | Path) -> Path:
-        """Write one HTML page that needs no network."""
+        """Write the report to `out`, as a single HTML page that works offline."""
         require("the report", "analysis", "plotly", "sklearn")
         from rlsweep.web.page import render
 
-        state = self._source.snapshot()
+        state = self._backend.snapshot()
         page = render(state.sweep, state.trials)
         try:
             Path(out).parent.mkdir(parents=True, exist_ok=True)
@@ -165,36 +170,39 @@ class SweepHandle:
         self._cluster("run its file again").patch({"suspend": False})
 
     def extend(self, trials: int) -> int:
-        """Allow that many more trials, also after the end. Returns the new maxTrials."""
+        """Raise maxTrials by `trials`, even if the sweep has finished. Returns the new maxTrials."""
         from rlsweep.planning.samplers.space import Space
 
         cluster = self._cluster("run its file again with --set maxTrials=N")
         sweep = cluster.sweep()
         spec, size = sweep.spec, Space(sweep.spec.parameters).size
         if spec.search.pbt:
-            raise BadInput(f"{self.name} uses PBT, whose maxTrials is its population; submit a larger one")
+            raise BadInput(
+                f"{self.name} uses PBT, where maxTrials is the population size; submit a new, larger sweep"
+            )
         if trials < 1 or trials % spec.repeats:
-            raise BadInput(f"each set of parameters takes {spec.repeats} trials; add a multiple of that")
+            raise BadInput(f"each configuration needs {spec.repeats} trials; add a multiple of that")
         if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.repeats):
             raise BadInput(
-                f"{self.name} already covers every point; add values to spec.parameters and submit it again"
+                f"{self.name} already covers every point of its search space; "
+                "add values to spec.parameters and submit it again"
             )
         cluster.patch({"maxTrials": spec.max_trials + trials})
         if (ending := sweep.status.ending) and ending.reason in (
             reasons.GOAL_REACHED,
             reasons.DEADLINE_EXCEEDED,
         ):
-            self._say(f"it ended with {ending.reason}, and goes on only once that limit is raised too")
+            self._say(f"the sweep ended with {ending.reason}, so raise that limit too to resume it")
         return spec.max_trials + trials
 
     def delete(self) -> str | None:
-        """Delete the Sweep with its Trials, Jobs and packed code. Returns where its files stay."""
+        """Delete the Sweep with its Trials, Jobs and uploaded code. Returns where its files remain."""
         return self._cluster("remove its folder").delete()
 
     def _cluster(self, instead: str) -> ClusterBackend:
-        if not isinstance(self._source, ClusterBackend):
+        if not isinstance(self._backend, ClusterBackend):
             raise BadInput(f"{self.name} runs on this machine; {instead}")
-        return self._source
+        return self._backend
 
     def _locate(
         self, trial: str | int | Best | None, step: int | None, path: str | None
@@ -203,21 +211,21 @@ class SweepHandle:
         from rlsweep.client.artifacts.pull import sweep_folder
 
         if step is not None and path is not None:
-            raise BadInput("a step and a path each say what to fetch; give one of them")
+            raise BadInput("a step and a path both select what to download; give only one of them")
         if trial is None and (trial := self.best()) is None:
             raise BadInput(f"{self.name} has no best trial yet; wait for one, or name one with --trial")
         chosen = self.trial(trial.trial if isinstance(trial, Best) else trial)
         sweep_folder(chosen)
         if step is not None:
             if not self.get().spec.trainer.bundled:
-                raise BadInput("a command names its own checkpoints; give that name with --path")
+                raise BadInput("a command chooses its own checkpoint names; give the name with --path")
             return chosen, checkpoint_name(step)
         if path is not None:
             return chosen, path
         uri = trial.checkpoint if isinstance(trial, Best) else chosen.status.checkpoint
         if uri is None and chosen.status.checkpoint:
-            cure = f"--trial {chosen.spec.index} gives its latest"
-            raise BadInput(f"{chosen.name} kept no checkpoint from where it earned that score; {cure}")
+            cure = f"--trial {chosen.spec.index} gives its latest checkpoint"
+            raise BadInput(f"{chosen.name} has no checkpoint from the step where it got that score; {cure}")
         if uri is None:
-            raise BadInput(f"{chosen.name} has reported no checkpoint; --path . fetches all that it has")
+            raise BadInput(f"{chosen.name} has reported no checkpoint; --path . downloads all its files")
         return chosen, uri.removeprefix(f"{chosen.spec.folder}/")

@@ -1,4 +1,4 @@
-"""The SDK's API client, in plain JSON. It finds the cluster as kubectl does."""
+"""The SDK's Kubernetes API client, which works with plain JSON. It finds the cluster as kubectl does."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from rlsweep.api.base import API_VERSION
 from rlsweep.api.loading import BadInput
 from rlsweep.cluster.kube.resources import PODS, ApiError, Kind, Object, error_message, unless_gone
 
-# For how long those who wait or follow ride out a cluster that does not answer.
+# How long waiting and following keep retrying when the cluster does not respond.
 OUTAGE_SECONDS = 600
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -48,7 +48,9 @@ class KubeApi:
                 result: Object = json.loads(response.data)
             except ValueError:
                 host = self._configuration.host
-                raise ClusterError(0, f"{host} is no Kubernetes API server; check the kubeconfig") from None
+                raise ClusterError(
+                    0, f"{host} is not a Kubernetes API server; check the kubeconfig"
+                ) from None
         return result
 
     def items(self, path: str, selector: str = "") -> tuple[list[Object], str]:
@@ -61,8 +63,8 @@ class KubeApi:
             if not (token := page["metadata"].get("continue", "")):
                 return found, page["metadata"].get("resourceVersion", "")
 
-    def stream(self, path: str, patience: float | None = 60, **query: Any) -> Iterator[bytes]:
-        with self._open("GET", path, query, None, "application/json", patience) as response:
+    def stream(self, path: str, read_timeout: float | None = 60, **query: Any) -> Iterator[bytes]:
+        with self._open("GET", path, query, None, "application/json", read_timeout) as response:
             yield from response.stream(64 * 1024)
 
     def delete(self, path: str, **options: Any) -> None:
@@ -90,7 +92,7 @@ class KubeApi:
                         others[frame[1][0]] += frame[1][1:]
         except websocket.WebSocketBadStatusException as error:
             why = error_message(error.resp_body or b"")
-            raise ClusterError(error.status_code, f"{why}; this needs the right to use pods/exec") from None
+            raise ClusterError(error.status_code, f"{why}; you need permission to use pods/exec") from None
         except (websocket.WebSocketException, OSError) as error:
             if not others[3]:
                 raise ClusterError(0, f"lost the connection to the pod {pod}: {error}; try again") from None
@@ -99,13 +101,19 @@ class KubeApi:
             raise ClusterError(0, f"reading in the pod {pod} failed: {why}")
 
     def _auth(self) -> dict[str, str]:
-        # Asked for each time, so that a token from an exec plugin is renewed.
+        # Fetched for each request, so that a token from an exec plugin is renewed.
         token = self._configuration.get_api_key_with_prefix("BearerToken")
         return {"authorization": token} if token else {}
 
     @contextlib.contextmanager
     def _open(
-        self, method: str, path: str, query: Object, body: Object | None, content: str, patience: float | None
+        self,
+        method: str,
+        path: str,
+        query: Object,
+        body: Object | None,
+        content: str,
+        read_timeout: float | None,
     ) -> Iterator[Any]:
         from kubernetes.client.exceptions import ApiException
         from urllib3.exceptions import HTTPError
@@ -115,14 +123,14 @@ class KubeApi:
         try:
             for tries_left in reversed(range(_THROTTLED_TRIES)):
                 headers = {"Content-Type": content, "User-Agent": "rlsweep", **self._auth()}
-                response = self._rest.request(method, url, headers, body, None, (10, patience)).response
+                response = self._rest.request(method, url, headers, body, None, (10, read_timeout)).response
                 if response.status != 429 or not tries_left:
                     break
                 response.drain_conn()
                 time.sleep(1)
             with contextlib.closing(response):
                 if response.status >= 400:
-                    raise _refusal(response.status, response.data, path)
+                    raise _error_for(response.status, response.data, path)
                 yield response
         except (HTTPError, ApiException) as error:
             why = getattr(error, "reason", None) or error
@@ -141,7 +149,7 @@ def _configure(context: str | None, kubeconfig: str | Path | None) -> tuple[Any,
     try:
         if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
             if context or kubeconfig or "KUBERNETES_SERVICE_HOST" not in os.environ:
-                raise BadInput(f"no cluster is set up, as there is no {files}; set KUBECONFIG or, {_LOCAL}")
+                raise BadInput(f"no cluster is set up ({files} is missing); set KUBECONFIG or, {_LOCAL}")
             config.load_incluster_config(client_configuration=configuration)
             return configuration, _OWN_NAMESPACE.read_text().strip()
         merged = config.kube_config.KubeConfigMerger(files)
@@ -153,15 +161,15 @@ def _configure(context: str | None, kubeconfig: str | Path | None) -> tuple[Any,
         if isinstance(error, BadInput):
             raise
         cure = "check it with kubectl config get-contexts"
-        raise BadInput(f"{files} names no usable cluster ({error}); {cure} or, {_LOCAL}") from None
+        raise BadInput(f"{files} has no usable cluster ({error}); {cure} or, {_LOCAL}") from None
     return configuration, loader.current_context["context"].get("namespace") or "default"
 
 
-def _refusal(status: int, body: bytes, path: str) -> ClusterError:
+def _error_for(status: int, body: bytes, path: str) -> ClusterError:
     message = error_message(body)
     if status == 404 and API_VERSION in path and b'"name"' not in body:
-        # Not 404, which callers take for a missing object.
+        # Not 404, which callers would read as a missing object.
         return ClusterError(400, "this cluster has no Sweep resource; install the rlsweep chart")
     if status == 401:
-        message = "the cluster refuses your credentials; log in again, and check them with kubectl"
+        message = "the cluster rejected your credentials; log in again, and check them with kubectl"
     return ClusterError(status, message)

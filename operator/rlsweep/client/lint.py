@@ -15,7 +15,7 @@ from rlsweep.planning.pruners import pruner_named
 
 LintWarning = tuple[Location, str]
 
-# Wider than what is filled in, so as to see the slips too. A shell's ${HOME} is none.
+# Matches more than the valid placeholders, to catch typos. It does not match a shell's ${HOME}.
 _MEANT_AS_PLACEHOLDER = re.compile(r"\$\{((?:sweep|trial|param\w*)\.[^{}]+)\}")
 
 
@@ -27,9 +27,9 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
         for position, value in enumerate(parameter.values or []):
             if isinstance(value, str) and _is_number(value):
                 location = ("spec", "parameters", at, "values", position)
-                yield location, f"{value!r} is text; for a number, drop the quotes"
-    yield from _placeholders(spec)
-    yield from _comparisons(spec)
+                yield location, f"{value!r} is a string; remove the quotes if you meant a number"
+    yield from _lint_placeholders(spec)
+    yield from _lint_pruning_and_pbt(spec)
 
 
 def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
@@ -41,12 +41,12 @@ def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
             cure = f"make it a parameter, {{name: {name}, values: [null]}}"
             yield location, f"kubectl apply drops a null in a map; {cure}, or use rlsweep submit"
     if sweep.spec.objective is None and not sweep.spec.rankings:
-        yield ("spec",), "with no objective, the sweep names no best trial"
+        yield ("spec",), "there is no objective, so the sweep will not pick a best trial"
     yield from lint(sweep)
 
 
 def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
-    """A file in `folder` that the trainer names, and that nothing brings to the cluster."""
+    """A file in `folder` that the trainer refers to, but that will not be sent to the cluster."""
     trainer = sweep.spec.trainer
     if trainer.code or trainer.image:
         return None
@@ -59,7 +59,7 @@ def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
     return next((name for name in names if name.partition("/")[0] in here), None)
 
 
-def _placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
+def _lint_placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
     filled = {
         "trainer": {"command": spec.trainer.command},
         "resources": spec.resources.to_dict(),
@@ -70,7 +70,7 @@ def _placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
     fixed = [".".join(map(str, at)) for at, _ in _leaves(spec.config, ("params",))]
     known = [*FACTS, *swept, *fixed]
     for location, text in _leaves(filled, ("spec",)):
-        # A whole argument, as within a shell's script it may well be the shell's variable.
+        # Match only a whole argument, because inside a shell script it could be a shell variable.
         bare = re.fullmatch(r"(?:[\w-]+=)?\$\{([^{}]+)\}", str(text))
         if bare and (meant := f"params.{bare[1]}") in known:
             yield location, f"${{{bare[1]}}} stays as it is; did you mean ${{{meant}}}?"
@@ -79,7 +79,7 @@ def _placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
             if is_parameter and location[1] == "config":
                 yield (
                     location,
-                    f"${{{name}}} is not filled in within config; a parameter sets its key by itself",
+                    f"${{{name}}} is not filled in within config; a parameter already sets its own key",
                 )
             elif not any(f"{each}.".startswith(f"{name}.") for each in known) and not any(
                 name.startswith(f"{each}.") for each in swept
@@ -89,23 +89,23 @@ def _placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
                 yield location, f"${{{name}}} names nothing, and {effect}; did you mean ${{{near}}}?"
 
 
-def _comparisons(spec: SweepSpec) -> Iterator[LintWarning]:
-    def end_of(time: str) -> float | None:
+def _lint_pruning_and_pbt(spec: SweepSpec) -> Iterator[LintWarning]:
+    def stop_limit(time: str) -> float | None:
         # The bundled trainer's step is the iteration.
         same = ("step", "training_iteration") if spec.trainer.bundled else ()
         ends = [spec.stop.get(name) for name in (same if time in same else (time,))]
         return min((end for end in ends if isinstance(end, float | int)), default=None)
 
     if pruning := spec.pruning:
-        if (end := end_of(pruning.time)) is not None and pruning.grace >= end:
-            yield ("spec", "pruning", "grace"), f"trials stop at {end:g}, so none is ever pruned; lower it"
+        if (end := stop_limit(pruning.time)) is not None and pruning.grace >= end:
+            yield ("spec", "pruning", "grace"), f"trials stop at {end:g}, so none is ever pruned; lower grace"
         for field, message in pruner_named(pruning.algorithm).unused_fields.items():
             if field in pruning.model_fields_set:
                 yield ("spec", "pruning", to_camel(field)), message
-    if spec.search.pbt and (end := end_of("step")) is not None and spec.search.pbt.interval >= end:
+    if spec.search.pbt and (end := stop_limit("step")) is not None and spec.search.pbt.interval >= end:
         yield (
             ("spec", "search", "pbt", "interval"),
-            f"trials stop at {end:g}, so none is ever cloned; lower it",
+            f"trials stop at {end:g}, so none is ever cloned; lower the interval",
         )
 
 

@@ -12,18 +12,18 @@ from rlsweep.metrics.lines import lines_of
 Line = tuple[str, str]
 
 
-def read(source: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
+def read(backend: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
     logs: dict[str, list[Log]] = {}
-    for log in source.logs(trial):
+    for log in backend.logs(trial):
         logs.setdefault(log.trial, []).append(log)
-    for each in source.snapshot().trials:
+    for each in backend.snapshot().trials:
         lines = (line for log in logs.get(each.name, []) for line in _lines(log, follow=False))
         yield from lines if tail is None else deque(lines, maxlen=tail)
 
 
-def follow(source: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
-    """Goes on through retries and new trials, until the trial or the sweep has ended."""
-    # Bounded, so that a slow reader holds the streams up and does not fill the memory.
+def follow(backend: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
+    """Follow the logs across retries and new trials, until the trial or the sweep has finished."""
+    # The queue is bounded, so that a slow reader pauses the streams instead of filling the memory.
     lines: queue.Queue[Line | BaseException | None] = queue.Queue(10_000)
 
     def copy(log: Log, skipped: int) -> None:
@@ -37,9 +37,9 @@ def follow(source: Backend, trial: str | None, tail: int | None) -> Iterator[Lin
     def watch() -> None:
         try:
             seen: dict[str, threading.Thread] = {}
-            for number, state in enumerate(source.snapshots()):
+            for number, state in enumerate(backend.snapshots()):
                 trials = {each.name: each for each in state.trials if trial in (None, each.name)}
-                for log in source.logs(trial):
+                for log in backend.logs(trial):
                     if log.name in seen or log.trial not in trials:
                         continue
                     old = number == 0 and tail is not None

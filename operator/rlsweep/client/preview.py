@@ -1,4 +1,4 @@
-"""What a Sweep would do, worked out with no cluster and no training."""
+"""What a Sweep would do, computed without a cluster or any training."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,13 +20,13 @@ class Preview:
 
 
 def preview(given: Sweep, count: int) -> Preview:
-    """Up to `count` of the trials that the planner would start, were there room for all at once."""
+    """Up to `count` of the trials that the planner would start if all of them could run at once."""
     name = given.metadata.name
     if problem := oversized_grid(given.spec):
         raise BadInput(f"{name}: {problem}")
     sweep = given.model_copy(deep=True)
     sweep.spec.suspend, sweep.spec.parallelism = False, max(count, 1)
-    # PBT starts only where there is storage, which a run folder or the chart may yet provide.
+    # PBT does not start without storage, so assume that a run folder or the chart will provide it.
     sweep.status.folder = "file:///"
     trials = settle(sweep, History(sweep.spec.scoring), datetime.now(UTC)).trials
     for trial in trials:

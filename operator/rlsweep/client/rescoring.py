@@ -1,4 +1,4 @@
-"""Scores trials anew from all that they reported, which a Trial itself is too small to hold."""
+"""Scores trials again from their full history of reports, which is too large to store in a Trial."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -20,10 +20,10 @@ _RESULTS = "result.json"
 _READERS = 8
 
 
-def from_logs(source: Backend, spec: SweepSpec, trials: list[Trial]) -> dict[str, TrialStatus]:
-    """The status that each trial's logs give under `spec`, by the trial's name."""
+def from_logs(backend: Backend, spec: SweepSpec, trials: list[Trial]) -> dict[str, TrialStatus]:
+    """The status of each trial, by name, rebuilt from its logs and scored under `spec`."""
     logs: dict[str, list[Log]] = {}
-    for log in source.logs():
+    for log in backend.logs():
         logs.setdefault(log.trial, []).append(log)
 
     def replay(trial: Trial) -> TrialStatus:
@@ -44,15 +44,15 @@ def from_logs(source: Backend, spec: SweepSpec, trials: list[Trial]) -> dict[str
 
 
 def from_folders(
-    source: Backend, spec: SweepSpec, trials: list[Trial], *, every_metric: bool = False
+    backend: Backend, spec: SweepSpec, trials: list[Trial], *, every_metric: bool = False
 ) -> dict[str, TrialStatus]:
-    """The same from the bundled trainer's journals. Only checkpoints that were kept are named.
+    """Like `from_logs`, but from the bundled trainer's journals. Deleted checkpoints are left out.
 
-    `every_metric` also reads result.json, for what did not fit into a report.
+    `every_metric` also reads result.json, which has the metrics that did not fit into a report.
     """
     patterns = [f"*/{JOURNAL}", f"*/checkpoint_*/{MANIFEST}", *([f"*/{_RESULTS}"] if every_metric else [])]
     found = {}
-    with source.files(sweep_folder(trials[0]), patterns) as root:
+    with backend.files(sweep_folder(trials[0]), patterns) as root:
         for trial in trials:
             folder, status = root / trial.name, TrialStatus()
             rows = json_lines(folder / _RESULTS) if every_metric else iter(())

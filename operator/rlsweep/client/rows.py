@@ -7,29 +7,29 @@ from typing import Any
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
 
-# What a spreadsheet takes for the start of a formula.
+# A spreadsheet treats a cell that starts with one of these as a formula.
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def flat_rows(trials: list[Trial]) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row for each trial. Parameters go under params/ and last metrics under metrics/."""
     rows = [_row(trial) for trial in trials]
-    own = list(_OWN)
-    rest = {name for row in rows for name in row} - set(own)
-    return own + sorted(rest, key=lambda name: (not name.startswith("params/"), name)), rows
+    fixed = list(_FIXED_COLUMNS)
+    rest = {name for row in rows for name in row} - set(fixed)
+    return fixed + sorted(rest, key=lambda name: (not name.startswith("params/"), name)), rows
 
 
 def to_csv(trials: list[Trial]) -> str:
     columns, rows = flat_rows(trials)
     text = io.StringIO()
-    # Quoting all text keeps a semicolon from starting a cell where that is the separator.
+    # Quote all text, so that a semicolon cannot start a new cell in locales where it is the separator.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(columns)
     writer.writerows([_cell(row[name]) if name in row else "" for name in columns] for row in rows)
     return text.getvalue()
 
 
-_OWN = {
+_FIXED_COLUMNS = {
     "name": lambda t: t.name,
     "index": lambda t: t.spec.index,
     "display_name": lambda t: t.spec.display_name,
@@ -48,7 +48,7 @@ _OWN = {
 
 
 def _row(trial: Trial) -> dict[str, Any]:
-    row = {name: value for name, read in _OWN.items() if (value := read(trial)) is not None}
+    row = {name: value for name, read in _FIXED_COLUMNS.items() if (value := read(trial)) is not None}
     row |= {f"params/{name}": value for name, value in trial.spec.parameters.items()}
     return row | {f"metrics/{name}": value for name, value in trial.status.metrics.items()}
 

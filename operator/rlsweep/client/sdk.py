@@ -33,7 +33,7 @@ def attach(
     reader_image: str | None = None,
     say: Callable[[str], None] = warnings.warn,
 ) -> SweepHandle:
-    """The sweep of that name: in `dir` if it is given, else on the cluster. `say` gets the warnings."""
+    """Find an existing sweep: in `dir` if given, else on the cluster. `say` is called with each warning."""
     if dir is not None:
         return SweepHandle(FolderBackend(name, Path(dir)), say)
     return SweepHandle(ClusterBackend(name, KubeApi(namespace, context, kubeconfig), reader_image), say)
@@ -48,6 +48,7 @@ def sweeps(
     kubeconfig: str | Path | None = None,
     say: Callable[[str], None] = warnings.warn,
 ) -> list[Sweep]:
+    """List the sweeps in `dir` if given, else on the cluster. `say` is called with each warning."""
     if dir is not None:
         return sweeps_in(Path(dir))
     kube, found = KubeApi(namespace, context, kubeconfig), []
@@ -67,14 +68,14 @@ def submit(
     context: str | None = None,
     kubeconfig: str | Path | None = None,
 ) -> SweepHandle:
-    """Create the Sweep, or that of a file, on the cluster, or edit the one of that name.
+    """Create the Sweep on the cluster, or update the existing one of that name.
 
-    `code` is a folder to send along.
+    `sweep` is a Sweep or the path of its file. `code` is a folder of your code to upload with it.
     """
     from rlsweep.client.artifacts.upload import pack
     from rlsweep.client.submit import submit_sweep
 
-    sweep = _defined(sweep)
+    sweep = _validated_sweep(sweep)
     packed = None if code is None else pack(Path(code))
     kube = KubeApi(namespace_for(sweep.metadata.namespace, namespace), context, kubeconfig)
     submit_sweep(kube, sweep, packed)
@@ -83,7 +84,7 @@ def submit(
 
 def namespace_for(written: str | None, asked: str | None) -> str | None:
     if written and asked and written != asked:
-        raise BadInput(f"metadata.namespace is {written}, but {asked} was asked for; drop one of them")
+        raise BadInput(f"metadata.namespace is {written}, but {asked} was requested; remove one of them")
     return written or asked
 
 
@@ -95,16 +96,16 @@ def run(
     observe: Callable[[Sweep, list[Trial]], None] = lambda sweep, trials: None,
     say: Callable[[str], None] = warnings.warn,
 ) -> SweepHandle:
-    """Run the Sweep, or that of a file, on this machine, in DIR/NAME/. Running it again resumes.
+    """Run a Sweep, or a Sweep's file, on this machine, in DIR/NAME/. Running it again resumes it.
 
-    Trials start in the folder `code`: by default the file's, or else the working directory. `observe` gets
-    the Sweep and the Trials that have just changed. Ctrl-C lets the trials save, and then
-    raises KeyboardInterrupt.
+    Trials start in the folder `code`, which defaults to the file's folder, or else to the working directory.
+    `observe` is called with the Sweep and the Trials that have just changed. Ctrl-C lets the trials save a
+    checkpoint, and then raises KeyboardInterrupt.
     """
     from rlsweep.local.runner import Runner, check_runnable
 
     code = code or (Path(sweep).parent if isinstance(sweep, str | Path) else ".")
-    sweep = _defined(sweep)
+    sweep = _validated_sweep(sweep)
     folder = RunFolder(Path(dir), sweep.metadata.name)
     check_runnable(sweep, folder)
     runner = Runner(sweep, folder, Path(code).resolve(), observe, say)
@@ -112,25 +113,25 @@ def run(
         with _interruptible(runner):
             result = runner.run()
     except OSError as error:
-        raise BadInput(f"{folder.path}: {error}; mend that, then run again to go on") from None
+        raise BadInput(f"{folder.path}: {error}; fix that, then run again to resume") from None
     if runner.interrupts and not result.status.ending:
         raise KeyboardInterrupt
     return attach(sweep.metadata.name, dir=dir, say=say)
 
 
-def _defined(given: Sweep | str | Path) -> Sweep:
+def _validated_sweep(given: Sweep | str | Path) -> Sweep:
     if isinstance(given, str | Path):
         return load(given)
     if not isinstance(given, Sweep):
-        raise BadInput(f"a {type(given).__name__} is no Sweep; give a file, or make one with rlsweep.define")
-    # It may have been edited in place, so nothing that was checked or worked out from it still holds.
+        raise BadInput(f"a {type(given).__name__} is not a Sweep; give a file, or use rlsweep.define")
+    # Parse it again, because an edit in place bypasses validation and leaves derived values stale.
     return parse_sweep(manifest_of(given))
 
 
 @contextlib.contextmanager
 def _interruptible(runner: "Runner") -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup, a closed terminal is no reason to stop.
+    # Under nohup, closing the terminal must not stop the run.
     numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
     if threading.current_thread() is not threading.main_thread():
         numbers = []

@@ -32,13 +32,13 @@ def submit_sweep(kube: KubeApi, sweep: Sweep, code: bytes | None) -> str:
     try:
         new = _store(kube, body, old)
     except BaseException as error:
-        # After no reply, the Sweep may be there and need its code.
+        # If the request got no reply, the Sweep may exist and need its code.
         if made and not (isinstance(error, ClusterError) and error.transient):
             with contextlib.suppress(ClusterError):
                 kube.delete(kube.path(CONFIG_MAPS, made["metadata"]["name"]))
         raise
     if made:
-        # Made before the Sweep, so that no pod waits for it, and so it can get its owner only now.
+        # The ConfigMap was created first, so that no pod waits for it. Its owner exists only now.
         owner = {"apiVersion": API_VERSION, "kind": "Sweep", "name": name, "uid": new["metadata"]["uid"]}
         path = kube.path(CONFIG_MAPS, made["metadata"]["name"])
         kube.request("PATCH", path, {"metadata": {"ownerReferences": [owner]}})
@@ -69,7 +69,7 @@ def _store(kube: KubeApi, body: Object, old: Object | None) -> Object:
         return kube.request("POST", kube.path(SWEEPS), body, fieldValidation="Strict")
     path, tries = kube.path(SWEEPS, body["metadata"]["name"]), _CONFLICT_TRIES
     while True:
-        # A replacement, since a patch can neither store a null nor tell what the file has dropped.
+        # Replace the object, because a patch can neither store a null nor remove what the file dropped.
         metadata: dict[str, Any] = dict(old["metadata"])
         for key in ("labels", "annotations"):
             metadata[key] = metadata.get(key, {}) | body["metadata"].get(key, {})
@@ -95,7 +95,7 @@ def _packed_code(kube: KubeApi, sweep: Object | None) -> Object | None:
 
 
 def _create_code(kube: KubeApi, sweep: str, content: dict[str, str]) -> Object:
-    # Never a name used before: a deleted Sweep's ConfigMap may still be on its way out.
+    # Always use a new name, because a deleted Sweep's ConfigMap may not be gone yet.
     metadata = {"name": f"{sweep}-code-{uuid.uuid4().hex[:8]}", "labels": {_CODE_LABEL: sweep}}
     body = {"metadata": metadata, "immutable": True, "binaryData": content}
     return kube.request("POST", kube.path(CONFIG_MAPS), body)

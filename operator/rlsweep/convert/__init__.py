@@ -1,1 +1,1 @@
-"""Turns the files of other tools into Sweeps, and names all that it cannot carry over."""
+"""Converts other tools' files into Sweeps, and reports everything that it cannot convert."""

@@ -1,4 +1,4 @@
-"""A map from another tool's file. Whatever a converter does not take from it is reported."""
+"""Reads a map from another tool's file, and reports every field that the converter did not use."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ from rlsweep.api.kubectl_yaml import Location, plain_scalar
 
 Note = tuple[Location, str]
 Manifest = dict[str, Any]
-# For tools that search until they are stopped.
+# The maxTrials to use when the other tool would search until it is stopped.
 DEFAULT_TRIALS = 20
 
 _KINDS = {dict: "a map", list: "a list", str: "text", int: "a whole number", float: "a number"}
@@ -35,7 +35,7 @@ class Fields:
         return list(self._rest)
 
     def take(self, key: str, kind: type | None = None, default: Any = None) -> Any:
-        """A number may be written as text, as Katib's all are."""
+        """Remove a field and return its value. A number may be written as a string, as in Katib."""
         value = self._rest.pop(key, None)
         if value is None:
             return default
@@ -80,7 +80,7 @@ class Fields:
 
     def finish(self) -> None:
         for key in self.names():
-            self.drop(key, "it has no equal")
+            self.drop(key, "a Sweep has no equivalent")
         for child in self._children:
             child.finish()
 
@@ -94,9 +94,9 @@ def as_text(value: Any) -> str:
 
 
 def manifest(source: Fields, name: str, spec: dict[str, Any], **metadata: Any) -> Manifest:
-    fitted = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:63].rstrip("-") or "sweep"
-    if fitted != name:
-        source.note("", f"the name {name} becomes {fitted}, as Kubernetes wants it")
+    valid_name = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:63].rstrip("-") or "sweep"
+    if valid_name != name:
+        source.note("", f"the name {name} becomes {valid_name}, to be a valid Kubernetes name")
     spec = {key: value for key, value in spec.items() if value not in (None, {}, [])}
-    metadata = {"name": fitted} | {key: value for key, value in metadata.items() if value}
+    metadata = {"name": valid_name} | {key: value for key, value in metadata.items() if value}
     return {"apiVersion": API_VERSION, "kind": "Sweep", "metadata": metadata, "spec": spec}

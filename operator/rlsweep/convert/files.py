@@ -1,4 +1,4 @@
-"""Tells which tool a file is for, converts it, and checks what comes out."""
+"""Detects which tool a file is for, converts it, and validates the result."""
 
 from pathlib import Path
 from typing import Any
@@ -17,21 +17,22 @@ _KNOWN = (
 
 
 def convert_file(path: Path, origin: str | None = None) -> tuple[list[Manifest], list[str]]:
-    """The Sweeps, and a note with file and line for each thing that had no equal."""
+    """The Sweeps, and a note with file and line for each thing that could not be converted exactly."""
     manifests: list[Manifest] = []
-    told: list[str] = []
+    messages: list[str] = []
     for document in load_documents(path, _scalar):
-        kind = origin or _origin(document.value)
+        kind = origin or _detect_tool(document.value)
         notes: list[Note] = []
         try:
             if kind is None:
-                notes.append(((), "this document is left out: it is no experiment"))
+                notes.append(((), "this document is left out: it is not an experiment"))
             else:
                 manifests += _convert(kind, Fields(document.value, (), notes), path.stem)
         except Unconvertible as error:
-            raise BadInput(_place(path, document, error.location, str(error))) from None
-        told += [
-            _place(path, document, *note) for note in sorted(notes, key=lambda n: document.line_of(n[0]))
+            raise BadInput(_with_location(path, document, error.location, str(error))) from None
+        messages += [
+            _with_location(path, document, *note)
+            for note in sorted(notes, key=lambda n: document.line_of(n[0]))
         ]
     if not manifests:
         raise BadInput(f"{path}: is not {_KNOWN}; if it is one, name its tool with --from")
@@ -42,19 +43,21 @@ def convert_file(path: Path, origin: str | None = None) -> tuple[list[Manifest],
         try:
             parse_sweep(each)
         except InvalidSweep as error:
-            raise BadInput(f"{path}: {name} gives no valid Sweep: {_by_name(each, error)}") from None
-    return manifests, told
+            raise BadInput(
+                f"{path}: {name} converts to an invalid Sweep: {_with_parameter_names(each, error)}"
+            ) from None
+    return manifests, messages
 
 
 def _scalar(text: str) -> Any:
-    """To W&B and Tune, which read with PyYAML, `n` is a name, and `max: 1.0` asks for real numbers."""
+    """Read a scalar as W&B and Tune do with PyYAML: `n` is a string, and `1.0` stays a float."""
     value = text if text in ("y", "Y", "n", "N") else plain_scalar(text)
     return (
         float(value) if type(value) is int and set(text) & set(".eE") and "x" not in text.lower() else value
     )
 
 
-def _origin(value: Any) -> str | None:
+def _detect_tool(value: Any) -> str | None:
     if not isinstance(value, dict) or not value:
         return None
     if value.get("kind") == "Experiment":
@@ -75,12 +78,12 @@ def _convert(kind: str, source: Fields, default_name: str) -> list[Manifest]:
     return found
 
 
-def _place(path: Path, document: Document, location: Location, message: str) -> str:
+def _with_location(path: Path, document: Document, location: Location, message: str) -> str:
     return f"{path}:{document.line_of(location)}: " + (f"{dotted(location)}: " if location else "") + message
 
 
-def _by_name(manifest: Manifest, error: InvalidSweep) -> str:
-    """A parameter's place in our list says little to the author of another tool's file."""
+def _with_parameter_names(manifest: Manifest, error: InvalidSweep) -> str:
+    """The error, with parameters shown by name, since their index means nothing in the original file."""
     message = str(error)
     for at, parameter in enumerate(manifest["spec"].get("parameters", [])):
         message = message.replace(f"spec.parameters[{at}]", f"parameter {parameter['name']}")

@@ -24,10 +24,10 @@ def convert_katib(source: Fields) -> Manifest:
     if not source.take("apiVersion", str, "").endswith("v1beta1"):
         raise source.error("apiVersion", "must be kubeflow.org/v1beta1; upgrade the Experiment first")
     source.take("kind")
-    source.drop("status", "a new sweep has no history")
+    source.drop("status", "a new sweep starts with no results")
     metadata, given = source.child("metadata"), source.child("spec")
     if "nasConfig" in given:
-        raise given.error("nasConfig", "architecture search has no equal; write the choices as parameters")
+        raise given.error("nasConfig", "architecture search is not supported; make the choices parameters")
     parameters = [_parameter(entry) for entry in given.children("parameters")]
     spec: dict[str, Any] = {"trainer": None, "parameters": parameters}
     spec |= _search(given, parameters) | _objective(given.child("objective"))
@@ -37,13 +37,13 @@ def convert_katib(source: Fields) -> Manifest:
     if spec["maxTrials"] is None and spec["search"]["algorithm"] not in EXHAUSTIVE:
         spec["maxTrials"] = DEFAULT_TRIALS
         given.note(
-            "", f"there is no maxTrialCount, and a Sweep needs an end, so maxTrials is {DEFAULT_TRIALS}"
+            "", f"there is no maxTrialCount, and a Sweep needs a limit, so maxTrials is {DEFAULT_TRIALS}"
         )
     spec["parallelism"] = given.take("parallelTrialCount", int, _PARALLEL_TRIALS)
     if (failures := given.take("maxFailedTrialCount", int)) is not None:
-        # Katib fails on reaching its count, and a Sweep on passing its own.
+        # Katib fails when failures reach its count, but a Sweep fails only when they exceed it.
         spec["maxFailedTrials"] = max(failures - 1, 0)
-    given.drop("resumePolicy", "any Sweep can be extended after its end")
+    given.drop("resumePolicy", "any Sweep can be extended after it finishes")
     _collector(given.child("metricsCollectorSpec"), spec["objective"]["metric"])
     spec |= trial_fields(given.child("trialTemplate"), {parameter["name"] for parameter in parameters})
     for key in ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"):
@@ -71,7 +71,7 @@ def _parameter(entry: Fields) -> dict[str, Any]:
     if shape.startswith("log") and low <= 0:
         raise space.error("min", f"must be above 0 for {shape}")
     if shape in ("normal", "logNormal"):
-        # Katib centres it between the bounds, three deviations from each.
+        # Katib centres it between the bounds, three standard deviations from each.
         low, high = (low, high) if shape == "normal" else (math.log(low), math.log(high))
         step = step or (1 if kind == "int" else None)
         result = ranges.normal((low + high) / 2, (high - low) / 6, step, log=shape != "normal")
@@ -80,13 +80,13 @@ def _parameter(entry: Fields) -> dict[str, Any]:
     else:
         bounds |= {"log": True} if shape == "logUniform" else {"step": step} if step else {}
         result = {"int" if kind == "int" else "float": bounds}
-    if note := ranges.stand_in(shape, result):
+    if note := ranges.approximation_note(shape, result):
         space.note("distribution", note)
     return {"name": name, **result}
 
 
 def _value(item: Any) -> Any:
-    """Katib's values are all text. One becomes a number only if the program still gets the same text."""
+    """Katib's values are strings. Convert one to a number only if the program still gets the same text."""
     text = as_text(item)
     number = plain_scalar(text)
     return (
@@ -109,19 +109,17 @@ def _search(given: Fields, parameters: list[dict[str, Any]]) -> dict[str, Any]:
             if parameter["name"] == resource and most:
                 parameter.pop("int" if "int" in parameter else "float", None)
                 parameter["values"] = [ranges.tidy(most)]
-        message = (
-            f"becomes Random with ASHA pruning: each trial gets all of {resource}, and must report as it goes"
-        )
-        algorithm.note("algorithmName", f"hyperband {message}")
+        effect = f"each trial gets the maximum {resource}, and must report metrics while it trains"
+        algorithm.note("algorithmName", f"hyperband becomes Random with ASHA pruning: {effect}")
     elif name == "pbt":
         search["pbt"] = {
             "interval": 1,
             "quantile": min(settings.take("truncation_threshold", float, 0.25), 0.5),
         }
         cure = "report checkpoints, resume from RLSWEEP_CHECKPOINT, and set stop and search.pbt.interval"
-        algorithm.note("algorithmName", f"a PBT trial here trains on through generations: {cure}")
+        algorithm.note("algorithmName", f"a PBT trial in rlsweep trains across generations: {cure}")
     elif name not in _SAME:
-        algorithm.note("algorithmName", f"{name} has no equal, and becomes {search['algorithm']}")
+        algorithm.note("algorithmName", f"{name} has no equivalent, so it becomes {search['algorithm']}")
     return fields
 
 
@@ -135,7 +133,7 @@ def _objective(given: Fields) -> dict[str, Any]:
         # By default Katib takes a metric's best value, where a Sweep takes its last.
         strategy = strategies.take(name, str, mode)
         if name == metric and strategy not in (mode, "latest"):
-            strategies.note("", f"to {kind} the {strategy} of {name} has no equal, so its last value counts")
+            strategies.note("", f"a Sweep cannot {kind} the {strategy} of {name}, so it uses the last value")
             strategy = "latest"
         if strategy == "latest":
             return {"metric": name, "mode": mode.capitalize(), "scope": "Last"}
@@ -154,7 +152,7 @@ def _objective(given: Fields) -> dict[str, Any]:
     if over := others[limits.RANKINGS :]:
         given.note(
             "additionalMetricNames",
-            f"{', '.join(over)} are left out, as a Sweep has {limits.RANKINGS} rankings",
+            f"{', '.join(over)} are left out: a Sweep has at most {limits.RANKINGS} rankings",
         )
     rankings = [{"name": name[:63], **metric_spec(name)} for name in others[: limits.RANKINGS]]
     return {"objective": objective, "rankings": rankings}
@@ -171,6 +169,6 @@ def _collector(given: Fields, metric: str) -> None:
     collector = given.child("collector")
     cure = f"have the program print {metric}=VALUE"
     if (kind := collector.take("kind", str, "StdOut")) != "StdOut":
-        collector.note("kind", f"{kind} has no equal, as only a trial's output is read; {cure}")
+        collector.note("kind", f"{kind} is not supported, because only a trial's output is read; {cure}")
     source = given.child("source")
-    source.drop("filter", f"NAME=VALUE and NAME: VALUE are read; for any other form, {cure}")
+    source.drop("filter", f"only NAME=VALUE and NAME: VALUE are read; for any other form, {cure}")

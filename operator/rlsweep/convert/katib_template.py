@@ -1,4 +1,4 @@
-"""From a Katib trial template to a command, its resources and a podTemplate."""
+"""Converts a Katib trial template into a command, its resources and a podTemplate."""
 
 import re
 from typing import Any
@@ -7,13 +7,13 @@ from rlsweep.convert.fields import Fields, as_text
 
 _REFERENCE = re.compile(r"\$\{trialParameters\.([^{}]+)\}")
 _VARIABLE = re.compile(r"\$\((\w+)\)")
-_TRIAL_FACTS = {"${trialSpec.Name}": "${trial.name}"}
+_TRIAL_PLACEHOLDERS = {"${trialSpec.Name}": "${trial.name}"}
 
 
 def trial_fields(template: Fields, parameters: set[str]) -> dict[str, Any]:
     if "configMap" in template:
         raise template.error("configMap", "cannot be read offline; paste its template in as trialSpec")
-    fill = _Filler(template, parameters)
+    fill = _PlaceholderRewriter(template, parameters)
     job = template.child("trialSpec")
     job.take("apiVersion")
     spec = job.child("spec")
@@ -24,13 +24,13 @@ def trial_fields(template: Fields, parameters: set[str]) -> dict[str, Any]:
     names = [container.take("name", str) for container in containers]
     primary = template.take("primaryContainerName", str, next(iter(names), None))
     if primary not in names:
-        raise template.error("primaryContainerName", "names no container of the trialSpec; correct it")
+        raise template.error("primaryContainerName", "matches no container in the trialSpec; correct it")
     container = containers[names.index(primary)]
     if "command" not in container:
-        raise container.error("command", "is needed, as the image's entrypoint is not known here; add it")
+        raise container.error("command", "is required, because the image's entrypoint is not known; add it")
     words = [as_text(word) for word in container.take("command", list) + container.take("args", list, [])]
     command = _with_variables(container, words, fill)
-    trainer = {"command": command, "image": fill.fixed(container, container.need("image", str))}
+    trainer = {"command": command, "image": fill.unfilled(container, container.need("image", str))}
     resources = container.child("resources")
     amounts = {
         kind: {name: fill(amount) if isinstance(amount, str) else amount for name, amount in given.items()}
@@ -50,15 +50,15 @@ def trial_fields(template: Fields, parameters: set[str]) -> dict[str, Any]:
         container.note(
             "", "trials run as user 1000; if the image needs root, set runAsUser: 0 in podTemplate"
         )
-    template.drop("retain", "the latest trials' Jobs are kept, as many as the chart's keepFinishedJobs")
+    template.drop("retain", "the chart's keepFinishedJobs sets how many of the latest Jobs are kept")
     for key in ("successCondition", "failureCondition"):
-        template.drop(key, "the command's exit code decides")
+        template.drop(key, "the command's exit code decides whether a trial succeeded")
     return {
         "trainer": trainer | {"reports": "KeyValue"},
         "retries": spec.take("backoffLimit", int),
         "trialTimeoutSeconds": spec.take("activeDeadlineSeconds", int),
         "resources": amounts,
-        "podTemplate": fill.fixed(pod, overlay),
+        "podTemplate": fill.unfilled(pod, overlay),
     }
 
 
@@ -69,7 +69,7 @@ def _pod(job: Fields, spec: Fields) -> Fields:
     key = next((name for name in spec.names() if name.endswith("ReplicaSpecs")), None)
     roles = spec.child(key) if key else None
     if not roles or not roles.names():
-        raise job.error("kind", f"a {kind} has no equal, as a trial is one pod; write it as a batch Job")
+        raise job.error("kind", f"a trial is one pod, so a {kind} is not supported; write it as a batch Job")
     role = next((name for name in ("Master", "Chief", "Worker") if name in roles), roles.names()[0])
     job.note("kind", f"a trial is one pod, so the {kind} becomes one {role}, with no distributed training")
     chosen = roles.child(role)
@@ -79,8 +79,8 @@ def _pod(job: Fields, spec: Fields) -> Fields:
     return chosen.child("template")
 
 
-def _with_variables(container: Fields, words: list[str], fill: "_Filler") -> list[str]:
-    """A podTemplate takes no placeholders, so `env` sets the variables that hold a parameter."""
+def _with_variables(container: Fields, words: list[str], fill: "_PlaceholderRewriter") -> list[str]:
+    """The command, with `env` in front to set variables that hold a parameter, as a podTemplate cannot."""
     assignments, literal = [], {}
     for variable in container.take("env", list, []):
         if not isinstance(variable, dict) or "name" not in variable:
@@ -99,7 +99,7 @@ def _with_variables(container: Fields, words: list[str], fill: "_Filler") -> lis
     return (["env", *assignments] if assignments else []) + [fill(word) for word in words]
 
 
-class _Filler:
+class _PlaceholderRewriter:
     """Rewrites ${trialParameters.NAME} as the placeholder for what it refers to."""
 
     def __init__(self, template: Fields, parameters: set[str]) -> None:
@@ -112,22 +112,22 @@ class _Filler:
             entry.take("description")
             if reference in parameters:
                 self._placeholders[name] = f"${{params.{reference}}}"
-            elif reference in _TRIAL_FACTS:
-                self._placeholders[name] = _TRIAL_FACTS[reference]
+            elif reference in _TRIAL_PLACEHOLDERS:
+                self._placeholders[name] = _TRIAL_PLACEHOLDERS[reference]
             elif reference.startswith("${trialSpec."):
                 self._placeholders[name] = reference
-                entry.note("reference", f"{reference} has no equal and stays as it is; write its value there")
+                entry.note("reference", f"{reference} is not supported and is not filled in; write its value")
             else:
                 raise entry.error("reference", f"{reference} is not in spec.parameters; correct it")
 
     def __call__(self, text: str) -> str:
         if unknown := set(_REFERENCE.findall(text)) - set(self._placeholders):
             raise self._template.error(
-                "trialParameters", f"lacks {min(unknown)}, which the trialSpec uses; add it"
+                "trialParameters", f"is missing {min(unknown)}, which the trialSpec uses; add it"
             )
         return _REFERENCE.sub(lambda match: self._placeholders[match[1]], text)
 
-    def fixed(self, holder: Fields, value: Any) -> Any:
+    def unfilled(self, holder: Fields, value: Any) -> Any:
         for name in dict.fromkeys(_REFERENCE.findall(str(value))):
             holder.note(
                 "", f"trialParameters.{name} is not filled in here, only in the command and resources"

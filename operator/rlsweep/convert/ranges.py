@@ -15,7 +15,7 @@ def tidy(value: float) -> float | int:
 
 
 def quantised(low: float, high: float, step: float, *, inside: bool) -> dict[str, Any]:
-    """The multiples of `step` that a number in the range rounds to, or those `inside` it."""
+    """The multiples of `step` that numbers in the range round to. With `inside`, only those within it."""
     size = Decimal(str(step))
     ends = Decimal(str(low)) / size, Decimal(str(high)) / size
     first, last = (math.ceil(ends[0]), math.floor(ends[1])) if inside else map(round, ends)
@@ -24,7 +24,7 @@ def quantised(low: float, high: float, step: float, *, inside: bool) -> dict[str
 
 
 def log_quantised(low: float, high: float, step: float) -> dict[str, Any]:
-    """A range cannot have both log and step. With a step of 1 it needs none; else values stand in."""
+    """A range cannot have both log and step. A step of 1 becomes an int range, and any other a list."""
     if step == 1 and round(low) >= 1:
         return {"int": {"min": round(low), "max": round(high), "log": True}}
     return listed(lambda share: low * (high / low) ** share, step, ends=True)
@@ -39,7 +39,7 @@ def normal(mean: float, deviation: float, step: float | None = None, *, log: boo
 
 
 def listed(quantile: Callable[[float], float], step: float | None, *, ends: bool = False) -> dict[str, Any]:
-    """Evenly spaced quantiles, so that an even choice among them follows the distribution."""
+    """Evenly spaced quantiles, so that a uniform choice among them follows the distribution."""
     shares = [at / (_QUANTILES - 1) if ends else (at + 0.5) / _QUANTILES for at in range(_QUANTILES)]
     values = [
         round(value / step) * step if step else float(f"{value:.4g}") for value in map(quantile, shares)
@@ -47,8 +47,8 @@ def listed(quantile: Callable[[float], float], step: float | None, *, ends: bool
     return {"values": list(dict.fromkeys(map(tidy, values)))}
 
 
-def stand_in(name: str, parameter: dict[str, Any]) -> str | None:
-    """The note for a distribution that came out as a list."""
+def approximation_note(name: str, parameter: dict[str, Any]) -> str | None:
+    """The note for a distribution that had to be approximated by a list of values."""
     if "values" not in parameter:
         return None
-    return f"{name} has no equal, so {len(parameter['values'])} of its quantiles are listed in its place"
+    return f"{name} has no equivalent, so it becomes a list of {len(parameter['values'])} of its quantiles"

@@ -8,8 +8,8 @@ from rlsweep.convert.fields import Fields, Manifest, manifest
 from rlsweep.convert.tune_space import space_fields
 
 _RETURN = "env_runners/episode_return_mean"
-_NO_EQUAL = {
-    "restore": "trials start afresh",
+_UNSUPPORTED = {
+    "restore": "trials start from scratch",
     "scheduler": "set pruning, or search.algorithm: PBT",
     "search_alg": "set search.algorithm",
     "trial_name_creator": "set trialName",
@@ -25,7 +25,7 @@ def convert_tune(name: str, source: Fields) -> Manifest:
         trainer: dict[str, Any] = {"trainable": module}
         if module != run:
             source.note(
-                "run", f"with no env, this is taken for a trainable; correct {module} to its module:name"
+                "run", f"there is no env, so this is read as a trainable; change {module} to its module:name"
             )
     else:
         config = {key: value for key, value in config.items() if key != "env"}
@@ -33,7 +33,7 @@ def convert_tune(name: str, source: Fields) -> Manifest:
             config["env"] = env
             env = next(iter(env.get("grid_search") or [None]))
         trainer = {"rllib": {"algorithm": run, "env": env}}
-        _framework(source, config)
+        _drop_framework_settings(source, config)
     if formats := source.take("export_formats", list):
         source.note("export_formats", f"{formats} is left out: trainer.export takes ONNX and TorchScript")
     stop = source.take("stop", dict, {})
@@ -45,11 +45,11 @@ def convert_tune(name: str, source: Fields) -> Manifest:
     except BadInput as error:
         raise source.error("config", str(error)) from None
     if env is not None and "repeats" in space:
-        _own_seeds(source, space)
+        _resolve_seed_and_repeats(source, space)
     checkpoints, scored = _checkpoints(source)
     retries = source.take("max_failures", int)
     if retries is not None and not 0 <= retries <= 100:
-        source.note("max_failures", "becomes retries: 100, the most that a Sweep takes")
+        source.note("max_failures", "becomes retries: 100, the most that a Sweep allows")
         retries = 100
     spec = {
         "trainer": trainer,
@@ -64,30 +64,30 @@ def convert_tune(name: str, source: Fields) -> Manifest:
         "resources": {"limits": resources} if resources else None,
     }
     if spec["parallelism"] is None and (space["parameters"] or len(space) > 2):
-        source.note("", "Tune runs as many trials at once as fit, and a Sweep one; set parallelism")
+        source.note("", "Tune runs as many trials at once as fit, but a Sweep runs only one; set parallelism")
     if env is not None and not stop:
         source.note("", "there is no stop, so a trial never ends; add one")
-    for key, cure in _NO_EQUAL.items():
+    for key, cure in _UNSUPPORTED.items():
         source.drop(key, cure)
     return manifest(source, name, spec)
 
 
-def _framework(source: Fields, config: dict[str, Any]) -> None:
+def _drop_framework_settings(source: Fields, config: dict[str, Any]) -> None:
     if config.get("framework", "torch") != "torch":
         source.note(
-            "config", f"framework: {config.pop('framework')} is left out, as RLlib now has only torch"
+            "config", f"framework: {config.pop('framework')} is left out: RLlib now supports only torch"
         )
     for key in ("eager_tracing", "enable_rl_module_and_learner", "enable_env_runner_and_connector_v2"):
         if config.pop(key, None) is not None:
-            source.note("config", f"{key} is left out, as trials train with torch on RLlib's present stack")
+            source.note("config", f"{key} is left out: trials use torch on RLlib's new API stack")
 
 
-def _own_seeds(source: Fields, space: dict[str, Any]) -> None:
+def _resolve_seed_and_repeats(source: Fields, space: dict[str, Any]) -> None:
     if any(parameter["name"] == "seed" for parameter in space["parameters"]):
         del space["repeats"]
-        source.note("num_samples", "is left out: the grid sets the seed, so a repeat would train the same")
+        source.note("num_samples", "is left out: the grid sets the seed, so repeats would be identical")
     elif space["config"].pop("seed", None) is not None:
-        source.note("config", "seed is left out, so that each of the repeats gets its own")
+        source.note("config", "seed is left out, so that each repeat gets a different seed")
 
 
 def _objective(
@@ -100,7 +100,7 @@ def _objective(
         lowest = scored.startswith("min-")
         return {"metric": scored.removeprefix("min-"), "mode": "Min" if lowest else "Max", "scope": "Best"}
     if not rllib:
-        source.note("", "there is no metric, so the Sweep names no best trial; add an objective")
+        source.note("", "there is no metric, so the Sweep picks no best trial; add an objective")
         return None
     metric = next((key for key in stop if key.endswith(("reward_mean", "return_mean"))), _RETURN)
     source.note("", f"there is no metric, so the objective is the highest {metric}")
@@ -108,7 +108,7 @@ def _objective(
 
 
 def _checkpoints(source: Fields) -> tuple[dict[str, Any], str | None]:
-    """The policy, and the metric by which checkpoints were kept."""
+    """The checkpoint settings, and the metric that Tune used to choose which checkpoints to keep."""
     new = source.child("checkpoint_config")
     policy = {
         "every": new.take("checkpoint_frequency", int, source.take("checkpoint_freq", int)),
@@ -120,7 +120,7 @@ def _checkpoints(source: Fields) -> tuple[dict[str, Any], str | None]:
         scored = f"min-{scored}"
     if scored:
         source.note(
-            "", f"checkpoints were kept by {scored}; a trial keeps its best by the objective, and its latest"
+            "", f"Tune kept checkpoints by {scored}; a trial keeps its latest, and its best by the objective"
         )
     return {key: value for key, value in policy.items() if value is not None}, scored
 
@@ -132,7 +132,7 @@ def _resources(source: Fields, config: dict[str, Any]) -> dict[str, Any]:
     asked = [config.get(key) for key in ("num_gpus", "num_gpus_per_learner")]
     gpus = gpus or max((each for each in asked if isinstance(each, int | float)), default=0)
     if gpus % 1:
-        source.note("", f"Kubernetes has no part of a GPU, so {gpus} is rounded up")
+        source.note("", f"Kubernetes allocates only whole GPUs, so {gpus} is rounded up")
     workers = config.get("num_env_runners", config.get("num_workers"))
     if cpus is None and isinstance(workers, int) and workers > 0:
         # What Tune would reserve: one for each worker, and one for the driver.

@@ -1,4 +1,4 @@
-"""From a Ray Tune search space to config, parameters and a budget. Ray is never imported."""
+"""Converts a Ray Tune search space into config, parameters and a trial count, without importing Ray."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -11,11 +11,11 @@ Say = Callable[[str], None]
 
 
 def space_fields(space: Mapping[str, Any], samples: int, spec: dict[str, Any], say: Say) -> dict[str, Any]:
-    """`spec` with the space's fields added. A budget or a search that it has already stays."""
+    """`spec` with the space's fields added. If it already sets a trial count or a search, those are kept."""
     if not isinstance(samples, int) or samples < 1:
-        raise BadInput("num_samples must be a whole number from 1 up, as a sweep needs an end")
+        raise BadInput("num_samples must be a whole number of at least 1, because a sweep needs a limit")
     if not isinstance(space, Mapping):
-        raise BadInput("param_space must be a dict; of an RLlib config object, give its settings as one")
+        raise BadInput("param_space must be a dict; for an RLlib config object, pass its settings as a dict")
     if not isinstance(spec.get("search") or {}, dict):
         raise BadInput('spec.search: must be a map of fields, such as {"algorithm": "TPE"}')
     if not isinstance(spec.get("repeats", 1), int):
@@ -29,9 +29,7 @@ def space_fields(space: Mapping[str, Any], samples: int, spec: dict[str, Any], s
         # Tune runs the whole grid num_samples times.
         return fields | ({"repeats": samples} if samples > 1 else {}) | spec
     if grids and algorithm != "grid":
-        say(
-            "grid_search beside a random search is sampled like choice, so its values may not come up equally"
-        )
+        say("in a random search, grid_search is sampled like choice, so its values may be tried unevenly")
     fields["maxTrials"] = samples * math.prod(grids) * spec.get("repeats", 1)
     return fields | spec | {"search": {"algorithm": "Random"} | (spec.get("search") or {})}
 
@@ -43,7 +41,7 @@ def _split(
     fixed = {}
     for key, value in space.items():
         name = f"{prefix}{key}"
-        if not any(_searched(value)):
+        if not any(_search_flags(value)):
             fixed[key] = _plain(value, name)
         elif "." in str(key):
             raise BadInput(f"{name}: a dot in a parameter's name means a nested key; rename it")
@@ -73,15 +71,15 @@ def _is_domain(value: Any) -> bool:
     )
 
 
-def _searched(value: Any) -> Iterator[bool]:
+def _search_flags(value: Any) -> Iterator[bool]:
     yield _is_grid(value) or _is_domain(value)
     if isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _searched(item)
+            yield from _search_flags(item)
 
 
 def _lists(items: Any, name: str) -> list[list[Any]]:
-    """Every list that the grids within a list give."""
+    """Every combination of a list whose items may be grid searches."""
     lists: list[list[Any]] = [[]]
     for item in items:
         choices = _plain(list(item["grid_search"]) if _is_grid(item) else [item], name)
@@ -91,13 +89,15 @@ def _lists(items: Any, name: str) -> list[list[Any]]:
 
 def _plain(value: Any, name: str) -> Any:
     if _is_grid(value) or _is_domain(value):
-        raise BadInput(f"{name}: a search within a list or another search has no equal; list whole values")
+        raise BadInput(
+            f"{name}: a search inside a list or another search is not supported; list the complete values"
+        )
     if isinstance(value, Mapping):
         return {key: _plain(item, name) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [_plain(item, name) for item in value]
     if callable(value):
-        raise BadInput(f"{name}: a class or a function cannot be stored; name it as text, module:name")
+        raise BadInput(f"{name}: a class or a function cannot be stored; give it as a module:name string")
     return value.tolist() if hasattr(value, "tolist") else value
 
 
@@ -106,7 +106,8 @@ def _domain(domain: Any, name: str, say: Say) -> dict[str, Any]:
     if kind == "Categorical":
         return {"values": _plain(domain.categories, name)}
     if kind not in ("Float", "Integer"):
-        raise BadInput(f"{name}: sample_from has no equal; work the value out in your trainer, or use when")
+        cure = "compute the value in your trainer, or use `when` for a conditional parameter"
+        raise BadInput(f"{name}: sample_from has no equal in a Sweep; {cure}")
     step = _plain(getattr(sampler, "q", None), name)
     sampler = sampler.get_sampler() if step else sampler
     shape, low, high = str(sampler), _plain(domain.lower, name), _plain(domain.upper, name)
@@ -122,6 +123,6 @@ def _domain(domain: Any, name: str, say: Say) -> dict[str, Any]:
     else:
         bounds = {"min": low, "max": high} | ({"log": True} if shape == "LogUniform" else {})
         result = {"int" if kind == "Integer" else "float": bounds}
-    if note := ranges.stand_in(f"{name}: this distribution", result):
+    if note := ranges.approximation_note(f"{name}: this distribution", result):
         say(note)
     return result

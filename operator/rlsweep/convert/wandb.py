@@ -16,20 +16,20 @@ _DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 def convert_wandb(default_name: str, source: Fields) -> Manifest:
     method = source.need("method", str)
     if method not in _METHODS:
-        raise source.error("method", f"{method} has no equal; use grid, random or bayes")
+        raise source.error("method", f"{method} is not supported; use grid, random or bayes")
     if method == "bayes":
-        source.note("method", "bayes is a Gaussian process, and becomes TPE")
+        source.note("method", "bayes becomes TPE, because rlsweep has no Gaussian process sampler")
     config: dict[str, Any] = {}
     found = list(_parameters(source.child("parameters"), "", config, grid=method == "grid"))
     names = [name for name, _ in found]
     trials = source.take("run_cap", int)
     if trials is None and method != "grid":
         trials = DEFAULT_TRIALS
-        source.note("", f"there is no run_cap, and a Sweep needs an end, so maxTrials is {trials}")
+        source.note("", f"there is no run_cap, and a Sweep needs a limit, so maxTrials is {trials}")
     objective = _objective(source)
     listed = [value for _, each in found for value in (each or {}).get("values", [])] + list(config.values())
     if any(value is None or isinstance(value, bool | list | dict) for value in listed):
-        source.note("parameters", "an argument is JSON, such as true or null, where W&B writes True or None")
+        source.note("parameters", "arguments are passed as JSON (true, null), where W&B passes True and None")
     trainer = {"command": _command(source, names), "reports": "KeyValue"}
     if image := source.take("docker_image_uri", str):
         trainer["image"] = image
@@ -46,7 +46,7 @@ def convert_wandb(default_name: str, source: Fields) -> Manifest:
     }
     description = source.take("description", str)
     for key in ("entity", "project"):
-        source.drop(key, f"to go on logging to W&B, set WANDB_{key.upper()} in podTemplate")
+        source.drop(key, f"to keep logging to W&B, set WANDB_{key.upper()} in podTemplate")
     source.take("kind")
     source.take("apiVersion")
     annotations = {"kubernetes.io/description": description} if description else None
@@ -87,13 +87,13 @@ def _parameters(
             try:
                 yield name, _range(entry, grid=grid)
             except (ArithmeticError, TypeError):
-                raise entry.error("", "has bounds that its distribution cannot take; check them") from None
+                raise entry.error("", "has bounds that its distribution does not allow; fix them") from None
 
 
 def _range(entry: Fields, *, grid: bool) -> dict[str, Any]:
     kind = entry.take("distribution", str)
     if "values" in entry:
-        entry.drop("probabilities", "each value is as likely as any other")
+        entry.drop("probabilities", "all values are equally likely")
         return {"values": entry.take("values", list)}
     step = entry.take("q", float, 1) if kind and kind.startswith("q_") else None
     shape = (kind or "").removeprefix("q_")
@@ -102,14 +102,14 @@ def _range(entry: Fields, *, grid: bool) -> dict[str, Any]:
             entry.take("mu", float, 0), entry.take("sigma", float, 1), step, log=shape != "normal"
         )
     elif shape == "beta":
-        entry.note("distribution", f"{kind} has no equal, so it becomes an even range from 0 to 1")
+        entry.note("distribution", f"{kind} has no equivalent, so it becomes a uniform range from 0 to 1")
         result = ranges.quantised(0, 1, step, inside=False) if step else {"float": {"min": 0, "max": 1}}
     else:
         result = _bounded(entry, shape, step)
-    if note := ranges.stand_in(kind, result):
+    if note := ranges.approximation_note(kind, result):
         entry.note("distribution", note)
     if grid and "float" in result and "step" not in result["float"]:
-        raise entry.error("", "a grid cannot walk a range of real numbers; list values")
+        raise entry.error("", "a grid cannot search a continuous range; list the values instead")
     return result
 
 
@@ -128,7 +128,7 @@ def _bounded(entry: Fields, shape: str, step: float | None) -> dict[str, Any]:
         low, high = ranges.tidy(math.exp(-high)), ranges.tidy(math.exp(-low))
     elif shape not in ("log_uniform_values", "inv_log_uniform_values"):
         raise entry.error(
-            "distribution", "is none that W&B has; use one such as uniform or log_uniform_values"
+            "distribution", "is not a W&B distribution; use one such as uniform or log_uniform_values"
         )
     return (
         ranges.log_quantised(low, high, step) if step else {"float": {"min": low, "max": high, "log": True}}
@@ -158,7 +158,7 @@ def _command(source: Fields, names: list[str]) -> list[str]:
     if "${program}" in words and program is None:
         raise source.error("program", "is required, unless command names the program; add it")
     if "${args_no_boolean_flags}" in words:
-        source.note("command", "${args_no_boolean_flags} has no equal: a boolean is passed as --NAME=true")
+        source.note("command", "${args_no_boolean_flags} is not supported: booleans become --NAME=true")
     for word in words:
         if "${" in word and word not in macros:
             source.note("command", f"{word} is not filled in; write its value, or read it in your program")

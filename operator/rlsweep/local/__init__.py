@@ -1,1 +1,1 @@
-"""Carries out plans on one machine, with files and processes."""
+"""Runs the planner's decisions on one machine, with files and processes."""

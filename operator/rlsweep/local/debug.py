@@ -1,4 +1,4 @@
-"""Runs a Sweep's first trial in the foreground, on the terminal, where a debugger can read and write."""
+"""Runs a Sweep's first trial in the foreground, on the terminal, so that you can use a debugger."""
 
 import math
 import signal
@@ -20,7 +20,7 @@ from rlsweep.runtime.prepare import prepare
 
 
 def debug_trial(given: Sweep, directory: Path, workdir: Path, say: Callable[[str], None]) -> int:
-    """Returns the program's exit code. Nothing is recorded, and its files stay apart from the sweep's."""
+    """Returns the program's exit code. Nothing is recorded, and its files are kept apart from the sweep's."""
     check_runnable(given, None)
     folder = RunFolder(directory / given.metadata.name, "debug")
     sweep = new_sweep(given, folder)

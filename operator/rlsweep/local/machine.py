@@ -1,4 +1,4 @@
-"""This machine's CPUs and GPUs, and what a process on it is launched with."""
+"""This machine's CPUs and GPUs, and the command and environment for a trial's process."""
 
 import os
 import shutil

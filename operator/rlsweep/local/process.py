@@ -17,12 +17,12 @@ from rlsweep.metrics.reports import parse_summary
 from rlsweep.planning.attempts import Exit, output_reader
 from rlsweep.runtime import supervisor
 
-# Read at a time, so that one talkative trial cannot hold up the others.
+# Bytes read at a time, so that a trial with a lot of output cannot delay the others.
 _CHUNK = 256 * 1024
 
 
 class AttemptProcess:
-    """Until `start` is called, it stands for an attempt that an earlier run left behind."""
+    """Until `start` is called, it represents an attempt that an earlier run left behind."""
 
     def __init__(self, folder: RunFolder, spec: SweepSpec, trial: Trial) -> None:
         attempt = trial.status.attempt
@@ -63,7 +63,7 @@ class AttemptProcess:
             return True
 
     def read(self, spec: SweepSpec, trial: Trial, last: bool) -> Change:
-        """Take in some more of the log. `last` says that nothing more will be written to it."""
+        """Read the next part of the log. `last` says that nothing more will be written to it."""
         data = self._log.read(_CHUNK)
         self.caught_up = len(data) < _CHUNK
         lines = self._lines.split(data) + (self._lines.rest() if last and self.caught_up else [])
@@ -74,7 +74,7 @@ class AttemptProcess:
         return change
 
     def finish(self) -> Exit:
-        """Let go of the attempt, which has exited, and say how it ended."""
+        """Close the files of the attempt, which has exited, and return how it ended."""
         last_written = self._log_file.stat().st_mtime
         self._log.close()
         if self.control:

@@ -52,16 +52,16 @@ class RunFolder:
         status = sweep.status
         for result in (status.best, *status.rankings):
             if result:
-                result.checkpoint = self._moved(result.checkpoint, status.folder)
-        status.folder = self._moved(status.folder, status.folder)
+                result.checkpoint = self._relocated(result.checkpoint, status.folder)
+        status.folder = self._relocated(status.folder, status.folder)
         return sweep
 
     def read_trials(self) -> list[Trial]:
         trials = [_read(Trial, file) for file in (self.path / "trials").glob("*.json")]
         for trial in trials:
             old = (trial.spec.folder or "").rpartition("/")[0]
-            trial.spec.folder = self._moved(trial.spec.folder, old)
-            trial.status.checkpoint = self._moved(trial.status.checkpoint, old)
+            trial.spec.folder = self._relocated(trial.spec.folder, old)
+            trial.status.checkpoint = self._relocated(trial.status.checkpoint, old)
         return sorted(trials, key=lambda trial: trial.spec.index)
 
     def write_sweep(self, sweep: Sweep) -> None:
@@ -72,7 +72,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[int]:
-        """Hold the folder for one run. Yields a lock for each attempt's supervisor to inherit."""
+        """Lock the folder for one run. Yields a lock for each attempt's supervisor to inherit."""
         try:
             for part in ("trials", "logs"):
                 (self.path / part).mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ class RunFolder:
                     f"another rlsweep is already running in {self.path}; wait for it, or use another --dir"
                 )
                 raise BadInput(message) from None
-            # The trials of a run that was killed take a moment to stop. None may have two writers.
+            # Wait for a killed run's trials to stop, so that no trial has two processes writing to it.
             fcntl.flock(attempts, fcntl.LOCK_EX)
             if not (self.path / "format").exists():
                 _replace(self.path / "format", FORMAT + "\n")
@@ -97,8 +97,8 @@ class RunFolder:
             os.close(run)
             os.close(attempts)
 
-    def _moved(self, uri: str | None, old: str | None) -> str | None:
-        """`uri`, which lies under `old`, for where this folder is now."""
+    def _relocated(self, uri: str | None, old: str | None) -> str | None:
+        """Rewrite `uri`, which is under `old`, to point to where this folder is now."""
         return self.uri + uri.removeprefix(old) if uri and old and old.startswith("file://") else uri
 
 

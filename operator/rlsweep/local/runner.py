@@ -39,7 +39,7 @@ Observer = Callable[[Sweep, list[Trial]], None]
 
 
 def check_runnable(sweep: Sweep, folder: RunFolder | None) -> None:
-    """Raise BadInput unless the Sweep can run here, going on from what `folder` holds."""
+    """Raise BadInput unless the Sweep can run here, resuming from `folder` if it exists."""
     name = sweep.metadata.name
     if problem := oversized_grid(sweep.spec):
         raise BadInput(f"{name}: {problem}")
@@ -47,7 +47,7 @@ def check_runnable(sweep: Sweep, folder: RunFolder | None) -> None:
         raise BadInput(f"{name}: spec.trainer needs Ray and torch; install rlsweep with its rllib extra")
     if folder and folder.exists and (field := forbidden_edit(folder.read_sweep().spec, sweep.spec)):
         raise BadInput(
-            f"{name}: spec.{field} cannot change, as the scores in {folder.path} would lose their meaning; "
+            f"{name}: spec.{field} cannot change, because the scores already in {folder.path} depend on it; "
             "rename the Sweep, or start over with --fresh"
         )
 
@@ -76,8 +76,8 @@ class Runner:
         self._processes: dict[str, AttemptProcess] = {}
         self._unstored: set[str] = set()
         self._warned_of_gpus = False
-        self._advised = threading.Event()
-        self._advisor = BackgroundSampler(self._advised.set)
+        self._suggestion_ready = threading.Event()
+        self._sampler = BackgroundSampler(self._suggestion_ready.set)
         self.interrupts = 0
 
     def interrupt(self) -> None:
@@ -91,7 +91,7 @@ class Runner:
             try:
                 self._loop()
             finally:
-                # Only after an error is anything left, and its supervisor now stops it.
+                # Processes remain only after an error. Their supervisors now stop them.
                 for process in self._processes.values():
                     with contextlib.suppress(OSError):
                         process.finish()
@@ -117,13 +117,13 @@ class Runner:
 
     def _loop(self) -> None:
         due: datetime | None = _now()
-        stored_at, heeded = 0.0, 0
+        stored_at, handled = 0.0, 0
         while True:
-            urgent = self._read_processes() or self.interrupts > heeded or self._advised.is_set()
-            heeded = self.interrupts
+            urgent = self._read_processes() or self.interrupts > handled or self._suggestion_ready.is_set()
+            handled = self.interrupts
             stale = self._unstored and time.monotonic() - stored_at >= _STORE_SECONDS
             if urgent or stale or (due and _now() >= due):
-                due, stored_at = self._carry_out(), time.monotonic()
+                due, stored_at = self._reconcile(), time.monotonic()
             status = self._sweep.status
             if status.ending or status.phase == "Suspended":
                 return
@@ -133,7 +133,7 @@ class Runner:
                 )
 
     def _read_processes(self) -> bool:
-        """Returns whether something happened that cannot wait."""
+        """Read each attempt's output. Returns whether something happened that needs planning now."""
         urgent = False
         for name, process in list(self._processes.items()):
             trial, exited = self._history[name], process.exited
@@ -148,22 +148,22 @@ class Runner:
             urgent |= change == Change.URGENT
         return urgent
 
-    def _carry_out(self) -> datetime | None:
+    def _reconcile(self) -> datetime | None:
         """Plan, store and act. Returns when to do so again."""
         sweep = self._sweep
         planned = sweep
         if self.interrupts:
             planned = sweep.model_copy(update={"spec": sweep.spec.model_copy(update={"suspend": True})})
-        self._advised.clear()
-        result = settle(planned, self._history, _now(), self._advisor)
+        self._suggestion_ready.clear()
+        result = settle(planned, self._history, _now(), self._sampler)
         self._unstored.update(trial.name for trial in result.trials)
         sweep.status = planned.status
         if self.interrupts and (suspended := sweep.status.condition("Suspended")):
-            suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to go on"
+            suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to resume"
         self._store()
         for trial in list(self._history.active.values()):
             if trial.status.attempt:
-                self._converge(trial)
+                self._start_or_stop(trial)
         return _now() if self._unstored else result.wake_at
 
     def _store(self) -> None:
@@ -174,7 +174,7 @@ class Runner:
         self._folder.write_sweep(self._sweep)
         self._observe(self._sweep, trials)
 
-    def _converge(self, trial: Trial) -> None:
+    def _start_or_stop(self, trial: Trial) -> None:
         process = self._processes.get(trial.name)
         if attempts.should_stop(trial.status, self._sweep.spec, _now()):
             if process:
@@ -202,7 +202,7 @@ class Runner:
         if launch.setup.training is None:
             prepare(launch.setup, folder.path / trial.name)
             trial.status.device = "cpu" if launch.gpus and not gpus else None
-        # Stored first: after a crash, an attempt that may have run must never be taken for a new one.
+        # Store first, so that after a crash an attempt that may have run is not mistaken for a new one.
         attempts.started(trial.status, _now())
         folder.write_trial(trial)
         self._unstored.add(trial.name)
@@ -216,8 +216,8 @@ class Runner:
         own = self._machine.gpus
         if wanted > len(own) and not self._warned_of_gpus:
             self._warned_of_gpus = True
-            few = f"this machine has {len(own)} of the {wanted} GPUs that a trial asks for; it gets those"
-            self._say(few if own else "this machine has no GPU, so trials train on the CPU")
+            too_few = f"a trial asks for {wanted} GPUs, but gets only the {len(own)} that this machine has"
+            self._say(too_few if own else "this machine has no GPU, so trials train on the CPU")
         wanted = min(wanted, len(own))
         free = [gpu for gpu in own if not any(gpu in process.gpus for process in self._processes.values())]
         return free[:wanted] if len(free) >= wanted else None

@@ -25,7 +25,7 @@ class Spawner:
     def __init__(self, workdir: Path, lock: int) -> None:
         self._workdir, self._lock = workdir, lock
         self._children: list[subprocess.Popen[bytes]] = []
-        # By the number of CPUs, to which libraries fit their thread pools as they are imported.
+        # One server per CPU count, because libraries size their thread pools when they are imported.
         self._servers: dict[float | None, socket.socket] = {}
 
     def spawn(self, request: SpawnRequest) -> None:
@@ -36,7 +36,7 @@ class Spawner:
             try:
                 return self._fork(request, training["resources"].get("cpu"))
             except OSError:
-                # The server died. A process of its own will show why.
+                # The fork server died. Starting a separate process will show why.
                 pass
         arguments = [str(request.control), str(request.exit_file), *request.command]
         command = [sys.executable, "-I", "-S", supervisor.__file__, *arguments]
@@ -56,7 +56,7 @@ class Spawner:
             with theirs:
                 command = [sys.executable, "-P", "-m", "rlsweep_trainer.forkserver", str(theirs.fileno())]
                 self._start(command, request.env, request.log, theirs.fileno())
-        # In a file, so that sending never waits for the server's imports.
+        # The request goes in a file, so that sending it never waits for the server's imports.
         with tempfile.TemporaryFile() as file:
             file.write(json.dumps({"env": request.env, "exitFile": str(request.exit_file)}).encode())
             file.seek(0)

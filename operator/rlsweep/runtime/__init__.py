@@ -1,1 +1,1 @@
-"""What runs beside a user's program, the same in a pod and in a local process."""
+"""Code that runs alongside the user's program, in the same way in a pod and in a local process."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from pyarrow import fs
 
-# Files in transit at once.
+# How many files are transferred at once.
 TRANSFERS = 8
 BUFFER_BYTES = 1 << 23
 
@@ -24,7 +24,7 @@ def connect(uri: str) -> Any:
         connect_timeout=5,
         request_timeout=60,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=4),
-        # One request for a small file, in place of the three of a multipart upload.
+        # Uploads a small file in one request instead of the three of a multipart upload.
         allow_delayed_open=True,
     )
 
@@ -33,7 +33,7 @@ def list_files(store: Any, prefix: str) -> list[str]:
     """The names of the files under `prefix`, relative to it."""
     entries = store.get_file_info(fs.FileSelector(prefix, recursive=True, allow_not_found=True))
     names = [entry.path.removeprefix(f"{prefix}/") for entry in entries if entry.is_file]
-    # A key is any text, and must not lead out of the folder that it is copied into.
+    # A key can be any text, so skip those that would point outside the destination folder.
     return [name for name in names if ".." not in name.split("/") and not name.startswith("/")]
 
 

@@ -38,7 +38,7 @@ class Launch:
 
     @property
     def gpus(self) -> float:
-        # MIG slices and time-shared GPUs go by other names under the same domain.
+        # MIG slices and time-shared GPUs have other names under the same domain.
         return sum(amount for name, amount in self.amounts.items() if name.startswith("nvidia.com/"))
 
     @property
@@ -50,8 +50,8 @@ def in_bucket(folder: str | None) -> bool:
     return folder is not None and folder.startswith(("s3://", "gs://"))
 
 
-def _starting_point(trial: Trial, folder: str) -> str:
-    """Its own latest checkpoint, else its parent's, whose folder lies beside its own."""
+def _starting_checkpoint(trial: Trial, folder: str) -> str:
+    """The trial's latest checkpoint, or else its parent's. The parent's folder is next to the trial's."""
     if trial.status.resume and trial.status.resume.checkpoint:
         return f"{folder}/{trial.status.resume.checkpoint.path}"
     parent = trial.spec.parent
@@ -61,14 +61,14 @@ def _starting_point(trial: Trial, folder: str) -> str:
 def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
     spec, trainer = sweep.spec, sweep.spec.trainer
     uri = trial.spec.folder if in_bucket(trial.spec.folder) else None
-    checkpoint = _starting_point(trial, uri or site.trial_dir)
+    checkpoint = _starting_checkpoint(trial, uri or site.trial_dir)
     placeholders = placeholders_for(sweep, trial, site.trial_dir, checkpoint)
 
     resources: dict[str, dict[str, str]] = {"requests": {}, "limits": {}}
     amounts = {}
     for kind, given in (("requests", spec.resources.requests), ("limits", spec.resources.limits)):
         for name, quantity in given.items():
-            # A parameter that is not set for this trial asks for nothing.
+            # If the quantity is a parameter that this trial does not have, request nothing.
             if text := placeholders.fill(str(quantity)):
                 resources[kind][name] = text
                 try:

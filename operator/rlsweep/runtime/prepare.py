@@ -1,4 +1,4 @@
-"""Makes a trial's folder ready. A command's pod runs this as its init container."""
+"""Prepares a trial's folder. The pod of a trainer.command trial runs this as its init container."""
 
 import errno
 import json
@@ -34,7 +34,7 @@ def prepare(setup: Setup, folder: Path) -> None:
 
 
 def storage_failure(error: BaseException) -> Cause | None:
-    """The failure to announce if `error` says that storage is full or not writable."""
+    """The failure to report if `error` says that storage is full or not writable."""
     code = error.errno if isinstance(error, OSError) else None
     if code in (errno.ENOSPC, errno.EDQUOT):
         return Cause(reason=reasons.STORAGE_FULL, message=f"{error}; free some space or enlarge the volume")
@@ -61,7 +61,9 @@ def _unpack(source: Path, target: Path) -> None:
             for member in archive:
                 path = target / member.name
                 if not path.resolve().is_relative_to(target.resolve()):
-                    raise ValueError(f"{CODE_ARCHIVE} holds {member.name}, which is outside its folder")
+                    raise ValueError(
+                        f"{CODE_ARCHIVE} holds {member.name}, which would unpack outside the folder"
+                    )
                 if member.isfile() and (content := archive.extractfile(member)):
                     path.parent.mkdir(parents=True, exist_ok=True)
                     path.write_bytes(content.read())

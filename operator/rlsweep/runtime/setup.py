@@ -1,6 +1,6 @@
-"""What an attempt is handed before its program starts, as JSON in RLSWEEP_SETUP.
+"""The settings that an attempt receives before its program starts, as JSON in RLSWEEP_SETUP.
 
-Images may be older or newer than the operator, so a reader passes over fields that it does not know.
+Images may be older or newer than the operator, so a reader ignores fields that it does not know.
 """
 
 from typing import Any, Literal
@@ -13,7 +13,7 @@ SETUP_VARIABLE = "RLSWEEP_SETUP"
 
 
 class Training(Model):
-    """The bundled trainer's orders."""
+    """The bundled trainer's settings."""
 
     rllib: RLlib | None = None
     trainable: str | None = None
@@ -31,7 +31,7 @@ class Training(Model):
     # How many CPUs to use when `resources` names none.
     default_cpus: float = 1
     summary_file: str | None = None
-    # For PBT: save at this step and exit, to go on later; and keep the checkpoint that clones start from.
+    # For PBT: the step at which to save and exit until resumed, and the checkpoint to keep for clones.
     pause_step: int | None = None
     cloned_checkpoint: str | None = None
 

@@ -1,7 +1,7 @@
 """Does for one local attempt what a kubelet does for a container.
 
-It starts the program, stops it when told to or when `rlsweep run` dies, ends whatever the program left
-behind, and writes down how it exited. It imports only the standard library, to start quickly.
+It starts the program, stops it on request or when `rlsweep run` dies, kills any processes that the program
+left behind, and records how it exited. It imports only the standard library, so that it starts quickly.
 
 Usage: supervisor.py CONTROL_FD EXIT_FILE COMMAND...
 """
@@ -17,15 +17,15 @@ import time
 from collections.abc import Callable
 
 STOP, KILL = b"S", b"K"
-# How the log begins of a program that could not be run at all.
+# The first words of the log when the program could not be started at all.
 CANNOT_START = "cannot start"
-# Seconds from SIGTERM to SIGKILL, by what was read from the control socket. Nothing means the runner died.
+# Seconds from SIGTERM to SIGKILL, for each message on the control socket. b"" means that the runner died.
 _GRACE = {STOP: 30.0, KILL: 0.0, b"": 5.0}
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 def supervise(control: int, exit_file: str, program: Callable[[], int]) -> None:
-    """Run `program` in a child process, and return once it and all that it started have ended."""
+    """Run `program` in a child process, and return once it and all its descendants have exited."""
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     child = os.fork()
     if child == 0:
@@ -38,7 +38,7 @@ def supervise(control: int, exit_file: str, program: Callable[[], int]) -> None:
     code, stopped = _wait(child, control)
     ended = time.time()
     _signal_group(child, signal.SIGKILL)
-    _end_orphans()
+    _kill_orphans()
     with open(exit_file + ".draft", "w") as file:
         json.dump({"code": code if code >= 0 else 128 - code, "stopped": stopped, "time": ended}, file)
     os.replace(exit_file + ".draft", exit_file)
@@ -74,8 +74,8 @@ def _wait(child: int, control: int) -> tuple[int, bool]:
             kill_at = min(kill_at or float("inf"), time.monotonic() + _GRACE[order])
 
 
-def _end_orphans() -> None:
-    """End the processes that left the group. On Linux they have become our children."""
+def _kill_orphans() -> None:
+    """Kill the processes that left the process group. On Linux they have become our children."""
     with contextlib.suppress(OSError):
         while True:
             with open(f"/proc/self/task/{os.getpid()}/children") as file:

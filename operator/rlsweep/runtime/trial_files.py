@@ -1,15 +1,15 @@
 """The files that the bundled trainer keeps in a trial's folder, as both it and the SDK read them.
 
 A checkpoint's manifest holds its step, its parameters and the counters that Ray leaves out. Its version
-stands for all that the trainer adds to a checkpoint.
+number covers everything that the trainer adds to a checkpoint.
 
 The journal holds every report, and is only ever appended to. It is split into numbered files of JSON
-lines, since a bucket takes a file only as a whole. Each starts with {"version": 1, "owner": ...}; the
+lines, since a bucket cannot append to a file. Each starts with {"version": 1, "owner": ...}; the
 other lines are
 
     {"step": 3, "metrics": {...}, "checkpoint": "checkpoint_000003", "done": false}    a report
-    {"keep": 3}          an attempt went on from the first three reports, and dropped the rest
-    {"finished": true}   nothing is left to do
+    {"keep": 3}          an attempt resumed from the first three reports, and dropped the rest
+    {"finished": true}   the trial has finished
 """
 
 import json
@@ -48,9 +48,9 @@ def checkpoint_name(step: int) -> str:
 
 
 def read_manifest(checkpoint: Path) -> dict[str, Any]:
-    """Empty for a checkpoint that something else wrote."""
+    """The checkpoint's manifest, which is empty if the bundled trainer did not write the checkpoint."""
     path = checkpoint / MANIFEST
-    return _known(json.loads(path.read_text()), path) if path.exists() else {}
+    return _check_version(json.loads(path.read_text()), path) if path.exists() else {}
 
 
 def read_journal(folder: Path) -> JournalContents:
@@ -63,7 +63,7 @@ def read_journal(folder: Path) -> JournalContents:
             elif "keep" in line:
                 del journal.entries[line["keep"] :]
             elif "version" in line:
-                journal.owners.add(_known(line, file)["owner"])
+                journal.owners.add(_check_version(line, file)["owner"])
             elif line.get("finished"):
                 journal.finished = True
     return journal
@@ -74,11 +74,11 @@ def json_lines(file: Path) -> Iterator[dict[str, Any]]:
         try:
             yield json.loads(text)
         except ValueError:
-            # Half a line, from an attempt that was killed.
+            # An incomplete line, from an attempt that was killed.
             return
 
 
-def _known(content: dict[str, Any], file: Path) -> dict[str, Any]:
+def _check_version(content: dict[str, Any], file: Path) -> dict[str, Any]:
     if content["version"] != VERSION:
         cure = "use the release of rlsweep that wrote it, or a later one"
         raise LaterFormat(f"{file} has version {content['version']}; {cure}")

@@ -47,7 +47,7 @@ def configure(config: Any, settings: dict[str, Any], env: Env) -> None:
 def _names(policies: Any) -> list[str]:
     plain = isinstance(policies, list) or (isinstance(policies, dict) and not any(policies.values()))
     if not plain or not all(isinstance(name, str) for name in policies):
-        raise InvalidConfig("config.policies must be a list of names, or module:attr of RLlib's own form")
+        raise InvalidConfig("config.policies must be a list of names, or a module:attr in RLlib's format")
     return list(dict.fromkeys(policies))
 
 
@@ -58,7 +58,7 @@ def _table(mapping: Any, policies: list[str], env: Env) -> dict[str, str]:
         raise InvalidConfig("config.policy_mapping_fn must be module:function, or a mapping {agent: policy}")
     _require_policies(mapping.values(), policies, "config.policy_mapping_fn")
     if "*" not in mapping and (lost := [str(agent) for agent in env.agents if str(agent) not in mapping]):
-        cure = "give module:function, or a mapping {agent: policy} in which * stands for all others"
+        cure = "give module:function, or a mapping {agent: policy} where * matches all other agents"
         raise InvalidConfig(f"config.policy_mapping_fn: the agents {', '.join(lost)} have no policy; {cure}")
     return mapping
 

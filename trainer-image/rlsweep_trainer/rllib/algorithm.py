@@ -20,7 +20,7 @@ EFFECTIVE_CONFIG_FILE = "effective_config.json"
 
 
 def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
-    with attempt.shutdown.patience(0):
+    with attempt.shutdown.interrupt_after(0):
         stepper = AlgorithmStepper(attempt)
     stepping.run(attempt, recorder, stepper, inherited)
 
@@ -32,7 +32,7 @@ class AlgorithmStepper:
         training = attempt.training
         assert training.rllib is not None
         self._attempt = attempt
-        noise.quieten()
+        noise.filter_logs()
         try:
             export.check_formats(training.export)
         except ValueError as error:
@@ -45,7 +45,7 @@ class AlgorithmStepper:
         _require_resources(demand, attempt)
 
         self._aliases = results.old_names(training.scoring.metrics)
-        self._arrivals = results.Arrivals(config, self._aliases)
+        self._pending = results.PendingMetrics(config, self._aliases)
         for reason, message in configured.warnings().items():
             output.warn(reason, message)
         if self._aliases:
@@ -60,15 +60,15 @@ class AlgorithmStepper:
         state.restore(self._algorithm, checkpoint, counters)
 
     def train(self) -> Result:
-        # Between steps the weights stand still, so that checkpoint and export hold one whole update.
+        # Pause updates between steps, so that a checkpoint or an export never holds a partial update.
         state.on_learners(self._algorithm, ray_internals.resume_updates)
         result = results.clean(self._algorithm.train(), self._aliases)
         state.on_learners(self._algorithm, ray_internals.pause_updates)
-        self._arrivals.see(result)
+        self._pending.see(result)
         return result | {"trial_id": self._attempt.name, "config": self._attempt.params}
 
     def expected(self) -> Sequence[str]:
-        return self._arrivals.expected()
+        return self._pending.expected()
 
     def save(self, folder: Path) -> None:
         state.save(self._algorithm, folder)
@@ -121,7 +121,7 @@ def _require_resources(demand: dict[str, float], attempt: Attempt) -> None:
 
 def _effective(config: Any) -> dict[str, Any]:
     settings = {key: value for key, value in config.to_dict().items() if not key.startswith("_")}
-    # `model` is the old stack's, and says nothing of the networks that train.
+    # `model` belongs to the old API stack, and does not describe the networks being trained.
     del settings["model"]
     settings["train_batch_size_per_learner"] = config.train_batch_size_per_learner
     settings["model_config"] = config.model_config

@@ -1,4 +1,4 @@
-"""Refuses the settings that RLlib would ignore in silence, or accept and then train nonsense with."""
+"""Rejects settings that RLlib would silently ignore, or would accept and then train incorrectly with."""
 
 import dataclasses
 import math
@@ -10,13 +10,13 @@ from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from rlsweep_trainer.failures import InvalidConfig, hint
 
-# Settings that are arguments of RLlib's methods, and attributes only under another name.
+# Settings that are arguments of RLlib's methods, but are stored in attributes with other names.
 _ARGUMENTS = (
     *("train_batch_size_per_learner", "model_config", "rl_module_spec", "learner_class", "learner_connector"),
     *("env_to_module_connector", "module_to_env_connector", "lambda", "framework", "callbacks", "input"),
     *("create_env_on_driver", "custom_eval_function"),
 )
-# What other libraries call them.
+# Other libraries' names for RLlib's settings.
 _SYNONYMS = {
     "learning_rate": "lr",
     "discount": "gamma",
@@ -34,7 +34,7 @@ _SYNONYMS = {
     "n_envs": "num_envs_per_env_runner",
 }
 _OLD_STACK = "it belongs to RLlib's old API stack; remove it"
-# Attributes of the config that nothing on today's stack reads.
+# Attributes of the config that nothing on the new API stack reads.
 _IGNORED = {
     **dict.fromkeys(
         (
@@ -48,7 +48,7 @@ _IGNORED = {
         ),
         _OLD_STACK,
     ),
-    "exploration_config": "the module explores by itself; for DQN, set epsilon",
+    "exploration_config": "the RLModule handles exploration; for DQN, set epsilon",
     "use_gae": "advantages are always estimated by GAE; lambda: 1 gives plain returns",
     "hiddens": "set model_config.head_fcnet_hiddens",
     "q_model_config": "set model_config",
@@ -90,7 +90,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 _SCHEDULES = ("lr", "actor_lr", "critic_lr", "alpha_lr", "entropy_coeff", "epsilon")
 _MAY_BE_AUTO = ("rollout_fragment_length", "evaluation_duration", "target_entropy", "num_cpus_per_learner")
 _MAY_BE_NULL = ("grad_clip", "minibatch_size", "min_time_s_per_iteration")
-_WHOLE = ("_size", "_size_per_learner", "_length", "_interval", "seed", "n_step", "_for_smoothing")
+_INTEGER_SUFFIXES = ("_size", "_size_per_learner", "_length", "_interval", "seed", "n_step", "_for_smoothing")
 _MODEL_DEFAULTS = dataclasses.asdict(DefaultModelConfig())
 
 
@@ -108,7 +108,9 @@ def check_settings(settings: dict[str, Any], default: Any, where: str = "config"
                 raise InvalidConfig(f"{where}.{key} has no effect: {_IGNORED[key]}")
             del settings[key]
         elif key not in known:
-            raise InvalidConfig(f"{where}.{key} is no setting of {_name(default)}; {_cure(key, known)}")
+            raise InvalidConfig(
+                f"{where}.{key} is no setting of {_name(default)}; {_hint_for_unknown(key, known)}"
+            )
         else:
             settings[key] = checked_value(key, value, attributes.get(key), where)
     buffer = settings.get("replay_buffer_config") or {}
@@ -117,12 +119,12 @@ def check_settings(settings: dict[str, Any], default: Any, where: str = "config"
 
 
 def check_model_config(model_config: dict[str, Any], options: dict[str, Any] | None, owner: str) -> None:
-    """`options` are the module's with their defaults; None stands for RLlib's own networks."""
+    """`options` maps the module's options to their defaults. None means RLlib's default networks."""
     options = _MODEL_DEFAULTS if options is None else options
     for key, value in model_config.items():
         if key not in options:
             cure = hint(key, options, f"its options are {', '.join(options)}")
-            raise InvalidConfig(f"config.model_config.{key} is no option of {owner}; {cure}")
+            raise InvalidConfig(f"config.model_config.{key} is not an option of {owner}; {cure}")
         if key.endswith("_hiddens") and isinstance(value, list):
             model_config[key] = [_number(key, each, "config.model_config", (1, math.inf)) for each in value]
         elif key.endswith("_hiddens") and value is not None:
@@ -156,7 +158,7 @@ def checked_value(key: str, value: Any, default: Any, where: str = "config") -> 
     if isinstance(value, list) and key == "n_step":
         return tuple(_number(key, each, where, bounds) for each in value)
     number = _number(key, value, where, bounds)
-    counts = key.endswith(_WHOLE) or (key.startswith("num_") and "pus" not in key)
+    counts = key.endswith(_INTEGER_SUFFIXES) or (key.startswith("num_") and "pus" not in key)
     if counts and not isinstance(number, int):
         raise InvalidConfig(f"{where}.{key} must be a whole number, not {value!r}")
     # 1.0 arrives as 1, and RLlib would make an integer tensor of it.
@@ -177,7 +179,7 @@ def _number(key: str, value: Any, where: str, bounds: tuple[float, float]) -> in
     return int(number) if number.is_integer() else number
 
 
-def _cure(key: str, known: Iterable[str]) -> str:
+def _hint_for_unknown(key: str, known: Iterable[str]) -> str:
     usable = {name for name in known if name not in _IGNORED and not name.startswith("_")}
     if _SYNONYMS.get(key) in usable:
         return f"did you mean {_SYNONYMS[key]}?"

@@ -1,4 +1,4 @@
-"""From a trial's parameters to an AlgorithmConfig in which each of them is in force."""
+"""Builds an AlgorithmConfig from a trial's parameters, and makes sure that each of them takes effect."""
 
 import copy
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ from rlsweep_trainer.hardware import Hardware
 from rlsweep_trainer.rllib import agents, checks, fitting, legacy
 from rlsweep_trainer.rllib import env as envs
 
-# Each with the algorithm that comes closest today.
+# Algorithms that RLlib has removed, each with the closest one that it still has.
 _REMOVED = {
     **dict.fromkeys(("A2C", "PG", "DDPPO", "ES", "ARS", "MAML", "MBMPO", "QMIX", "MADDPG"), "PPO"),
     **dict.fromkeys(("APEX", "APEX_DQN", "R2D2", "SIMPLEQ", "SLATEQ", "RAINBOW"), "DQN"),
@@ -51,13 +51,13 @@ class Configured:
         if self.without_gpu:
             messages[reasons.GPU_NOT_GRANTED] = (
                 f"config has {', '.join(self.without_gpu)}, but the trial has no GPU and trains on the CPU; "
-                f"a GPU comes from resources.limits.{GPU}"
+                f"to request one, set resources.limits.{GPU}"
             )
         return messages
 
 
 def configure(rllib: RLlib, params: dict[str, Any], seed: int, hardware: Hardware) -> Configured:
-    """Raises InvalidConfig for whatever would not train as it is written."""
+    """Raises InvalidConfig for any setting that would not take effect as written."""
     config = _default_config(rllib.algorithm)
     old = legacy.translate(copy.deepcopy(params), config)
     settings = old.settings
@@ -83,7 +83,9 @@ def configure(rllib: RLlib, params: dict[str, Any], seed: int, hardware: Hardwar
         total_gpus = checks.checked_value("num_gpus", old.total_gpus, None)
         without_gpu = fitting.fit_learners(config, given, hardware, total_gpus)
         if old.total_batch is not None:
-            _share_batch(config, given, checks.checked_value("train_batch_size", old.total_batch, None))
+            _split_batch_over_learners(
+                config, given, checks.checked_value("train_batch_size", old.total_batch, None)
+            )
         fitting.fit_env_runners(config, given, hardware, env)
         config.copy(copy_frozen=False).validate()
     except (ValueError, TypeError, AssertionError) as error:
@@ -96,7 +98,7 @@ def _default_config(name: str) -> Any:
     if ":" in name:
         algorithm = imports.load(name, where)
         if not (isinstance(algorithm, type) and issubclass(algorithm, Algorithm)):
-            raise InvalidConfig(f"{where}: {name} is no subclass of RLlib's Algorithm")
+            raise InvalidConfig(f"{where}: {name} is not a subclass of RLlib's Algorithm")
     elif known := {each.upper(): each for each in ALGORITHMS}.get(name.upper()):
         algorithm, _ = ALGORITHMS[known]()
     elif successor := _REMOVED.get(name.upper().replace("-", "_")):
@@ -137,7 +139,7 @@ def _set_module(config: Any, settings: dict[str, Any], name: str | None, env: en
         options, spec = attention.OPTIONS | options, RLModuleSpec(module_class=attention.GTrXL)
     elif name:
         if ":" not in name:
-            raise InvalidConfig(f"trainer.rllib.module: there is no {name}; write GTrXL or module:Class")
+            raise InvalidConfig(f"trainer.rllib.module: {name} is unknown; write GTrXL or module:Class")
         kind = imports.load(name, "trainer.rllib.module")
         if not (isinstance(kind, type) and issubclass(kind, RLModule)):
             raise InvalidConfig(f"trainer.rllib.module: {name} is no RLModule; derive it from TorchRLModule")
@@ -161,7 +163,7 @@ def _set_connectors(config: Any, settings: dict[str, Any], env: envs.Env, *, fla
     if own := settings.pop("env_to_module_connector", None):
         if normalise:
             cure = "add RLlib's MeanStdFilter to your connector"
-            raise InvalidConfig(f"config.observation_filter has no effect beside a connector; {cure}")
+            raise InvalidConfig(f"config.observation_filter has no effect with a custom connector; {cure}")
         config.env_runners(env_to_module_connector=own)
     elif flatten or normalise:
         pieces = [FlattenObservations] * flatten + [MeanStdFilter] * normalise
@@ -192,9 +194,9 @@ def _apply(config: Any, settings: dict[str, Any], env: envs.Env) -> None:
     config.update_from_dict(settings)
 
 
-def _share_batch(config: Any, given: set[str], total: int) -> None:
+def _split_batch_over_learners(config: Any, given: set[str], total: int) -> None:
     share = total // (config.num_learners or 1)
     if "train_batch_size_per_learner" in given and config.train_batch_size_per_learner != share:
         new = "train_batch_size_per_learner"
-        raise InvalidConfig(f"config.train_batch_size is the old name of {new}, which is set too; keep one")
+        raise InvalidConfig(f"config.train_batch_size is the old name of {new}, and both are set; keep one")
     config.train_batch_size, config.train_batch_size_per_learner = total, share

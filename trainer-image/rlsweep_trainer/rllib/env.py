@@ -1,4 +1,4 @@
-"""Finds the env that `trainer.rllib.env` names, and looks at one instance of it."""
+"""Finds the env that `trainer.rllib.env` names, and inspects one instance of it."""
 
 import inspect
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from rlsweep_trainer.failures import InvalidConfig, hint, one_line
 
 _FIELD = "trainer.rllib.env"
 _CONFIG_NAMES = ("config", "env_config", "cfg", "env_cfg", "ctx", "env_ctx", "env_context", "_")
-# Envs that are known to be plain Python objects, of which many can be made at no cost.
+# Envs that are known to be plain Python objects, so that creating many of them is cheap.
 _LIGHT = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.", "rlsweep_trainer.envs")
 _LONGEST_PROBE = 2000
 
@@ -43,10 +43,10 @@ def find(name: str, env_config: dict[str, Any]) -> Env:
             env = specifier(EnvContext(env_config, worker_index=0, num_workers=0))
     except (gymnasium.error.Error, TypeError, ValueError, KeyError) as error:
         cure = "check it and config.env_config"
-        raise InvalidConfig(f"{_FIELD}: {name} cannot be made: {one_line(error)}; {cure}") from error
+        raise InvalidConfig(f"{_FIELD}: {name} cannot be created: {one_line(error)}; {cure}") from error
     if not isinstance(env, gymnasium.Env):
         cure = "return a gymnasium.Env or RLlib's MultiAgentEnv"
-        raise InvalidConfig(f"{_FIELD}: {name} gives a {type(env).__name__}; {cure}")
+        raise InvalidConfig(f"{_FIELD}: {name} returned a {type(env).__name__}; {cure}")
     try:
         return _examine(specifier, env)
     finally:
@@ -92,7 +92,7 @@ def _takes_config(creator: Callable[..., Any]) -> bool:
 
 
 def _as_class(creator: Callable[[Any], Any]) -> type:
-    """RLlib takes a function only by a registered name, which a checkpoint could not bring along."""
+    """RLlib accepts a function only by a registered name, which a checkpoint cannot carry, so wrap it."""
 
     class EnvCreator:
         def __new__(cls, config: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Fits env runners and learners to the trial's hardware, wherever the user has left them open."""
+"""Chooses env runner and learner settings for the trial's hardware, unless the user has set them."""
 
 from collections import Counter
 from collections.abc import Container
@@ -10,7 +10,7 @@ from rlsweep_trainer.hardware import Hardware
 from rlsweep_trainer.rllib.env import Env
 
 _MOST_ENVS = 16
-# Shorter fragments lean so much on the value function that PPO learns less from each step.
+# Shorter fragments rely so much on the value function that PPO learns less from each step.
 _SHORTEST_FRAGMENT = 128
 # A Ray cluster and two env runners, each with its own torch.
 _MEMORY_FOR_RUNNERS = 3 * 1024**3
@@ -23,11 +23,11 @@ def fit_learners(
     notices = []
     if not hardware.gpus:
         # The same Sweep has to run on a machine with no GPU.
-        wishes = {"num_gpus": total_gpus}
+        requested = {"num_gpus": total_gpus}
         for key in ("num_gpus_per_learner", "num_gpus_per_env_runner"):
-            wishes[key] = config[key]
+            requested[key] = config[key]
             config[key] = 0
-        notices = [f"{key}: {wish}" for key, wish in wishes.items() if wish]
+        notices = [f"{key}: {amount}" for key, amount in requested.items() if amount]
     on_runners = config.num_gpus_per_env_runner * config.num_env_runners
     free = hardware.gpus - on_runners
     if total_gpus is not None:
@@ -50,15 +50,15 @@ def fit_env_runners(config: Any, given: Container[str], hardware: Hardware, env:
     synchronous = config.rollout_fragment_length == "auto" and not hasattr(config, "replay_buffer_config")
     cheap = env.episode_steps is not None
     if "num_env_runners" not in given:
-        # A cheap env is sampled here in less time than a cluster takes to start.
-        roomy = hardware.cpus >= 3 and (hardware.memory or _MEMORY_FOR_RUNNERS) >= _MEMORY_FOR_RUNNERS
-        remote = roomy and not (cheap and synchronous)
+        # Sampling a cheap env in this process takes less time than starting a Ray cluster.
+        large_enough = hardware.cpus >= 3 and (hardware.memory or _MEMORY_FOR_RUNNERS) >= _MEMORY_FOR_RUNNERS
+        remote = large_enough and not (cheap and synchronous)
         config.num_env_runners = min(config.num_env_runners, hardware.cpus - 1) if remote else 0
     if "restart_failed_env_runners" not in given:
-        # RLlib would restart a runner with a broken env a thousand times, a minute apart, in silence.
+        # RLlib would silently restart a runner with a broken env a thousand times, a minute apart.
         config.restart_failed_env_runners = False
     if "use_env_runner_state_server" not in given:
-        # One more process with its own torch, and steps that sample nothing until it has started.
+        # The server is one more process with its own torch, and steps sample nothing until it has started.
         config.use_env_runner_state_server = False
     whole_episodes = config.batch_mode == "complete_episodes"
     if "num_envs_per_env_runner" not in given and env.episode_steps and synchronous and not whole_episodes:
@@ -76,7 +76,7 @@ def remote_workers(config: Any) -> int:
 
 
 def demand(algorithm: Any, config: Any) -> dict[str, float]:
-    """All that the algorithm's actors will ask of Ray."""
+    """The total resources that the algorithm's actors will request from Ray."""
     total: Counter[str] = Counter()
     for bundle in algorithm.default_resource_request(config).bundles:
         total.update(bundle)
@@ -84,7 +84,7 @@ def demand(algorithm: Any, config: Any) -> dict[str, float]:
 
 
 def fuse_adam(learner: Any) -> None:
-    """One kernel for all parameters: the same update, in a quarter less time for a small network."""
+    """Use Adam's fused kernel, which gives the same update in 25% less time for a small network."""
     import torch
 
     for module_id in learner.module.keys():  # noqa: SIM118 (a MultiRLModule is not iterable)

@@ -1,4 +1,4 @@
-"""The names that older releases of RLlib had for settings and metrics, and today's for them."""
+"""Translates the names of settings and metrics from older RLlib releases to the current ones."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any
 
 from rlsweep_trainer.failures import InvalidConfig
 
-# A dot leads into a nested setting, on either side.
+# In both the old and the new names, a dot means a nested setting.
 RENAMED = {
     "num_workers": "num_env_runners",
     "num_rollout_workers": "num_env_runners",
@@ -95,7 +95,7 @@ _METRICS = (
 
 
 def todays_metric(name: str) -> str | None:
-    """Today's name for an old one; None for any other."""
+    """The current name of an old metric, or None if `name` is not an old name."""
     for pattern, template in _METRICS:
         if match := re.fullmatch(pattern, name):
             return match.expand(template)
@@ -106,7 +106,7 @@ def todays_metric(name: str) -> str | None:
 class Translation:
     settings: dict[str, Any]
     notices: list[str] = field(default_factory=list)
-    # Old settings that hold for all learners together, and so wait until their number is known.
+    # Old settings that are totals over all learners. They are applied once the number of learners is known.
     total_batch: int | None = None
     total_gpus: float | None = None
     use_attention: bool = False
@@ -128,7 +128,7 @@ class Translation:
         if not isinstance(holder, dict):
             raise InvalidConfig(f"config.{parent} must be a mapping, not {holder!r}")
         if holder.get(key, value) != value:
-            raise InvalidConfig(f"config.{old} is the old name of {new}, which is set too; keep one of them")
+            raise InvalidConfig(f"config.{old} is the old name of {new}, and both are set; keep one of them")
         holder[key] = value
         self.notices.append(f"{old} is now {new}")
 
@@ -141,7 +141,7 @@ def translate(settings: dict[str, Any], default: Any) -> Translation:
     """Rewrite `settings` in place. `default` is the algorithm's own config."""
     result = Translation(settings)
     for old, new in RENAMED.items():
-        # An algorithm that has no such setting today refuses the key under the name that it was given.
+        # If the algorithm lacks the new setting, keep the old key so that the error shows the user's name.
         if hasattr(default, new.partition(".")[0]):
             result.move(old, new)
     _model(result)
@@ -159,7 +159,7 @@ def translate(settings: dict[str, Any], default: Any) -> Translation:
         result.notices.append("train_batch_size is now train_batch_size_per_learner")
     if (gpus := result.take("num_gpus")) is not None:
         result.total_gpus = gpus
-        result.notices.append("num_gpus is now num_gpus_per_learner, and follows from resources")
+        result.notices.append("num_gpus is now num_gpus_per_learner, which is derived from resources")
     for emptied in ("model", "multiagent", "optimization", "exploration_config"):
         if settings.get(emptied) == {}:
             del settings[emptied]

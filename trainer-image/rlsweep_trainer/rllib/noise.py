@@ -1,9 +1,9 @@
-"""Keeps RLlib's own chatter from filling the log, whose last lines explain a failure."""
+"""Filters RLlib's noisy messages out of the log, whose last lines should explain a failure."""
 
 import logging
 import warnings
 
-# What RLlib says of its own use of its own deprecated classes, and of its default stack.
+# RLlib's messages about its own use of deprecated classes, and about its default API stack.
 _NEVER = (
     "You are running",
     "DeprecationWarning: `RLModule(config=",
@@ -14,18 +14,18 @@ _NEVER = (
 _ONCE = ("Gradients ", "Setting `nan/inf` gradients")
 
 
-def quieten() -> None:
-    said: set[str] = set()
+def filter_logs() -> None:
+    logged: set[str] = set()
 
-    def worth_saying(record: logging.LogRecord) -> bool:
+    def should_log(record: logging.LogRecord) -> bool:
         message = record.getMessage()
         for start in filter(message.startswith, _ONCE):
-            if start in said:
+            if start in logged:
                 return False
-            said.add(start)
+            logged.add(start)
         return not message.startswith(_NEVER)
 
     for name in ("ray", "ray.rllib"):
         for handler in logging.getLogger(name).handlers:
-            handler.addFilter(worth_saying)
+            handler.addFilter(should_log)
     warnings.filterwarnings("ignore", message=".*Overriding environment rllib-")

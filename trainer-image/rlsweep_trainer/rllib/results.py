@@ -1,4 +1,4 @@
-"""What RLlib's results mean: which NaN is a gap, which metrics come late, and their old names."""
+"""Interprets RLlib's results: which NaNs mean "no data", which metrics appear late, and their old names."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,23 +11,23 @@ _LEARNERS = "learners"
 
 
 def old_names(named: Sequence[str]) -> dict[str, str]:
-    """Today's name for each old one among the metrics that a Sweep names."""
+    """Map each old metric name that the Sweep uses to its current name."""
     return {name: new for name in named if (new := todays_metric(name))}
 
 
 def clean(result: Result, aliases: Mapping[str, str]) -> Result:
     """Drop each NaN that stands for "nothing to average", and add the old names."""
-    cleaned = _without_gaps(plain({key: value for key, value in result.items() if key != "config"}))
+    cleaned = _without_empty_averages(plain({key: value for key, value in result.items() if key != "config"}))
     flat = dict(flatten(cleaned))
     return cleaned | {old: flat[new] for old, new in aliases.items() if new in flat}
 
 
-class Arrivals:
-    """Knows which groups of metrics have yet to appear: no episode has ended, or no update was made."""
+class PendingMetrics:
+    """Tracks which groups of metrics have yet to appear: no episode has ended, or no update was made."""
 
     def __init__(self, config: Any, aliases: Mapping[str, str]) -> None:
         self._aliases = aliases
-        # A metric that shows a group has arrived, by the beginning of the group's names.
+        # For each group's name prefix, the metric whose presence shows that the group has appeared.
         self._awaited = {"env_runners/": "episode_len_mean", f"{_LEARNERS}/": "total_loss"}
         if config.evaluation_interval:
             self._awaited["evaluation/"] = "episode_len_mean"
@@ -45,7 +45,7 @@ class Arrivals:
         return [*groups, *(old for old, new in self._aliases.items() if new.startswith(groups))]
 
 
-def _without_gaps(stats: Result) -> Result:
+def _without_empty_averages(stats: Result) -> Result:
     # A loss can have diverged only if the module trained in this step, and a return only if an episode ended.
     trained = stats.get("num_module_steps_trained", 0)
     played = stats.get("episode_len_mean", 0)
@@ -55,7 +55,7 @@ def _without_gaps(stats: Result) -> Result:
         return isinstance(evidence, int | float) and evidence > 0
 
     return {
-        key: _without_gaps(value) if isinstance(value, dict) else value
+        key: _without_empty_averages(value) if isinstance(value, dict) else value
         for key, value in stats.items()
         if not (isinstance(value, float) and math.isnan(value)) or measured(key)
     }

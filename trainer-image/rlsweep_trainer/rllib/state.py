@@ -34,7 +34,7 @@ def save(algorithm: Any, folder: Path) -> None:
 
 
 def restore(algorithm: Any, folder: Path, counters: dict[str, Any]) -> None:
-    """Go on from a checkpoint, with the algorithm's own settings in force from the first update."""
+    """Resume from a checkpoint, with this trial's settings in effect from the first update."""
     ray_internals.restore(algorithm, folder, counters)
     timestep = int(algorithm.metrics.peek(("env_runners", "num_env_steps_sampled_lifetime"), default=0))
     on_learners(algorithm, functools.partial(ray_internals.rewind_schedules, timestep=timestep))
@@ -63,7 +63,7 @@ def _coefficients(learner: Any) -> dict[str, Any]:
 
 def _set_coefficients(learner: Any, saved: dict[str, Any]) -> None:
     for attribute, setting in _ADAPTED.items():
-        # A trial that goes on from another's checkpoint with another first value means that value.
+        # If this trial sets a different initial value than the checkpoint's trial did, use this trial's.
         if setting in saved and saved[setting]["first"] == learner.config.get(setting):
             for module_id, value in saved[setting]["now"].items():
                 with torch.no_grad():

@@ -1,4 +1,4 @@
-"""A trial's folder in a bucket, worked on through a local copy."""
+"""A trial's folder in a bucket, read and written through a local copy."""
 
 import shutil
 import time
@@ -16,11 +16,11 @@ from rlsweep.runtime.trial_files import MANIFEST
 from rlsweep_trainer.failures import Failure
 from rlsweep_trainer.storage.trial_folder import CHECKPOINT_NAME, HIDDEN, Folder
 
-# Files that grow are sent whole each time, so they may take this share of the running time at most.
+# A growing file is uploaded in full each time, so syncing is limited to this share of the running time.
 _SYNC_SHARE = 0.05
 
 _CREDENTIALS = "give credentials that may read and write it, as env in podTemplate"
-# By what Arrow's messages contain, in lower case; the first match counts.
+# Matched against Arrow's error message in lower case. The first match wins.
 _FAILURES = (
     (("quota", "storagefull", "no free volumes"), reasons.STORAGE_FULL, "free some space or raise the quota"),
     (
@@ -38,7 +38,7 @@ _FAILURES = (
 
 
 class Bucket(Folder):
-    """A bucket cannot rename, so a checkpoint's manifest goes last and is what makes it whole."""
+    """A bucket cannot rename, so a checkpoint's manifest is uploaded last and marks it as complete."""
 
     def __init__(self, path: Path, uri: str) -> None:
         super().__init__(path)
@@ -46,12 +46,12 @@ class Bucket(Folder):
         self._root = self._uri.partition("://")[2]
         self._sent: dict[Path, tuple[int, int]] = {}
         self._next_sync = 0.0
-        with self._explained():
+        with self._translating_errors():
             self._store = connect(uri)
             self._found = list_files(self._store, self._root)
-            # params.json is this attempt's own.
+            # Keep the params.json that this attempt has just written.
             names = [n for n in self._found if not _in_checkpoint(n) and not (path / n).exists()]
-            _each(lambda name: download(self._store, f"{self._root}/{name}", path / name), names)
+            _in_parallel(lambda name: download(self._store, f"{self._root}/{name}", path / name), names)
         self._sent = {path / name: _version(path / name) for name in names}
 
     def whole_checkpoints(self) -> set[str]:
@@ -63,17 +63,17 @@ class Bucket(Folder):
             return super().fetch(checkpoint)
         source = checkpoint.partition("://")[2].rstrip("/") or f"{self._root}/{checkpoint}"
         target = self._hidden_path()
-        with self._explained():
+        with self._translating_errors():
             names = list_files(self._store, source)
-            _each(lambda name: download(self._store, f"{source}/{name}", target / name), names)
+            _in_parallel(lambda name: download(self._store, f"{source}/{name}", target / name), names)
         if not names:
             raise Failure(
-                reasons.CHECKPOINT_MISSING, f"cannot go on from {checkpoint}: it is not in the bucket"
+                reasons.CHECKPOINT_MISSING, f"cannot resume from {checkpoint}: it is not in the bucket"
             )
         return target
 
     def delete(self, name: str) -> None:
-        with self._explained():
+        with self._translating_errors():
             files = list_files(self._store, f"{self._root}/{name}")
             if MANIFEST in files:
                 self._store.delete_file(f"{self._root}/{name}/{MANIFEST}")
@@ -87,7 +87,7 @@ class Bucket(Folder):
 
     def persist(self, file: Path) -> None:
         version = _version(file)
-        with self._explained():
+        with self._translating_errors():
             self._upload(file, file.relative_to(self.path).as_posix())
         self._sent[file] = version
 
@@ -95,13 +95,15 @@ class Bucket(Folder):
         start = time.monotonic()
         if not force and start < self._next_sync:
             return
-        _each(self.persist, [file for file in self._files() if self._sent.get(file) != _version(file)])
+        _in_parallel(self.persist, [file for file in self._files() if self._sent.get(file) != _version(file)])
         self._next_sync = start + (time.monotonic() - start) / _SYNC_SHARE
 
     def _commit(self, draft: Path, name: str) -> None:
         files = [path for path in draft.rglob("*") if path.is_file() and path != draft / MANIFEST]
-        with self._explained():
-            _each(lambda file: self._upload(file, f"{name}/{file.relative_to(draft).as_posix()}"), files)
+        with self._translating_errors():
+            _in_parallel(
+                lambda file: self._upload(file, f"{name}/{file.relative_to(draft).as_posix()}"), files
+            )
             self._upload(draft / MANIFEST, f"{name}/{MANIFEST}")
 
     def _files(self) -> Iterator[Path]:
@@ -115,11 +117,11 @@ class Bucket(Folder):
             shutil.copyfileobj(source, sink, BUFFER_BYTES)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            # The bucket's and the key's own names say nothing of what went wrong.
+            # Skip the bucket's name and the key, which could match by accident.
             text = str(error).rpartition("': ")[2].lower()
             for signs, reason, cure in _FAILURES:
                 if error.filename is None and any(sign in text for sign in signs):
@@ -136,6 +138,6 @@ def _version(file: Path) -> tuple[int, int]:
     return status.st_mtime_ns, status.st_size
 
 
-def _each(transfer: Callable[[Any], None], items: Iterable[Any]) -> None:
+def _in_parallel(transfer: Callable[[Any], None], items: Iterable[Any]) -> None:
     with ThreadPoolExecutor(TRANSFERS) as pool:
         list(pool.map(transfer, items))

@@ -1,4 +1,4 @@
-"""Writes every report of a trial to its folder, so that a later attempt can go on from them."""
+"""Writes every report of a trial to its folder, so that a later attempt can resume from them."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,7 @@ class Journal:
         self._directory = folder.path / JOURNAL
         self._directory.mkdir(exist_ok=True)
         self._number = max((int(file.stem) for file in self._directory.glob("*.jsonl")), default=0)
-        # An attempt starts a file of its own, as the last one may end in half a line.
+        # Each attempt starts a new file, because the previous one may end in an incomplete line.
         self._file: Path | None = None
         earlier = read_journal(folder.path)
         if earlier.owners - {owner}:

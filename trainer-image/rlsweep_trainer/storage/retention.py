@@ -1,10 +1,10 @@
-"""Which checkpoints stay."""
+"""Decides which checkpoints to keep, and deletes the others."""
 
 from collections.abc import Callable
 
 from rlsweep.api.trial import Checkpoint
 
-# The operator learns of a newer checkpoint some seconds late, and names the older one until then.
+# The operator sees a new checkpoint a few seconds late, and refers to the previous one until then.
 GRACE_SECONDS = 30.0
 
 
@@ -16,7 +16,7 @@ class Retention:
         self.kept: list[Checkpoint] = []
 
     def tidy(self, named: set[str], now: float, grace: float = GRACE_SECONDS) -> None:
-        """Delete what has been neither `named` nor among the latest for `grace` seconds."""
+        """Delete checkpoints that have been neither `named` nor among the latest for `grace` seconds."""
         spare = [checkpoint for checkpoint in self.kept[: -self._keep] if checkpoint.path not in named]
         self._superseded = {each.path: self._superseded.get(each.path, now) for each in spare}
         for checkpoint in spare:

@@ -1,4 +1,4 @@
-"""A trial's folder on a disk. A checkpoint gets its name only once it is whole."""
+"""A trial's folder on a disk. A checkpoint gets its name only once it is complete."""
 
 import json
 import os
@@ -40,27 +40,27 @@ class Folder:
         path = self.path / checkpoint.removeprefix("file://")
         if not path.is_dir():
             raise Failure(
-                reasons.CHECKPOINT_MISSING, f"cannot go on from {checkpoint}: there is no such folder"
+                reasons.CHECKPOINT_MISSING, f"cannot resume from {checkpoint}: there is no such folder"
             )
         return path
 
     def delete(self, name: str) -> None:
         if (self.path / name).exists():
-            # Renamed first, so that what is half deleted never looks like a checkpoint.
+            # Renamed first, so that a partly deleted folder never looks like a checkpoint.
             shutil.rmtree((self.path / name).rename(self._hidden_path()))
 
     def clear_unfinished(self) -> None:
-        """Remove what an attempt that was killed in a write has left."""
+        """Remove the partial files left by an attempt that was killed while writing."""
         for path in self.path.glob(f"{HIDDEN}*"):
             shutil.rmtree(path, ignore_errors=True)
 
     def persist(self, file: Path) -> None:
-        """Return only once `file` would outlive this machine."""
+        """Return only once `file` is durably stored."""
         _fsync(file)
         _fsync(file.parent)
 
     def sync(self, *, force: bool = False) -> None:
-        """Bring all other files to storage. On a disk they are there already."""
+        """Copy all other files to storage. On a disk there is nothing to do."""
 
     def _commit(self, draft: Path, name: str) -> None:
         for path in [*draft.rglob("*"), draft]:

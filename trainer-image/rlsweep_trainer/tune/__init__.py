@@ -1,1 +1,1 @@
-"""Runs `trainer.trainable`, and speaks Ray Tune's files and callbacks, without a Tuner."""
+"""Runs `trainer.trainable`, and supports Ray Tune's result files and callbacks, without a Tuner."""

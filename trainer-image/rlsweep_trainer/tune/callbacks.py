@@ -11,7 +11,7 @@ from rlsweep_trainer.metrics import Result
 
 
 class TuneTrial:
-    """What callbacks read of Tune's Trial, which itself cannot be made without a Tuner."""
+    """The parts of Tune's Trial that callbacks read. The real class cannot be created without a Tuner."""
 
     def __init__(self, attempt: Attempt) -> None:
         training = attempt.training
@@ -94,9 +94,11 @@ def _make(path: str) -> Any:
     if isinstance(given, Callback):
         return given
     if not (isinstance(given, type) and issubclass(given, Callback)):
-        raise InvalidConfig(f"trainer.callbacks: {path} is no Tune callback; derive it from LoggerCallback")
+        raise InvalidConfig(
+            f"trainer.callbacks: {path} is not a Tune callback; derive it from LoggerCallback"
+        )
     try:
         return given()
     except TypeError as error:
-        cure = "make an instance in your module, and name that"
+        cure = "create an instance in your module, and name that instance instead"
         raise InvalidConfig(f"trainer.callbacks: {path} needs arguments ({error}); {cure}") from None

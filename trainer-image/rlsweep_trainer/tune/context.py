@@ -40,6 +40,6 @@ class Context:
         return self.trial_resources
 
     def get_world_rank(self) -> None:
-        """As in Tune, where a trial is no worker of a distributed training."""
+        """None, as in Tune, where a trial is not a worker in distributed training."""
 
     get_world_size = get_local_rank = get_local_world_size = get_node_rank = get_world_rank

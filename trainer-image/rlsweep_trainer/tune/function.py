@@ -1,4 +1,4 @@
-"""Runs a Tune function in the main thread, answering its calls to `ray.tune` ourselves.
+"""Runs a Tune function in the main thread, and handles its calls to `ray.tune`.
 
 Only Tune's public names are replaced, and only once the function's own code has imported them.
 """
@@ -39,7 +39,7 @@ class FunctionRun:
         self._step_start = time.monotonic()
         self._since_restore = {"time_since_restore": 0.0, "iterations_since_restore": 0}
 
-    def stand_in_for_tune(self) -> None:
+    def patch_tune(self) -> None:
         context = Context(self._attempt)
 
         def replace(module: Any) -> None:
@@ -55,11 +55,11 @@ class FunctionRun:
         shutdown, recorder = self._attempt.shutdown, self._recorder
         if recorder.ended:
             return
-        with shutdown.patience(0):
+        with shutdown.interrupt_after(0):
             self._checkpoint = recorder.start(inherited)
         self._step_start = time.monotonic()
         try:
-            with shutdown.patience(_REPORT_SECONDS):
+            with shutdown.interrupt_after(_REPORT_SECONDS):
                 returned = function(copy.deepcopy(self._attempt.params))
                 for result in returned if inspect.isgenerator(returned) else [returned]:
                     if result is not None:
@@ -92,18 +92,18 @@ class FunctionRun:
         if not isinstance(metrics, Mapping):
             raise TypeError(f"a trainable reports a dict of metrics, not {metrics!r}")
         shutdown, recorder = self._attempt.shutdown, self._recorder
-        with self._lock, shutdown.patience(None):
+        with self._lock, shutdown.interrupt_after(None):
             if not recorder.ended:
                 save = checkpoint and functools.partial(_copy, checkpoint)
-                recorder.record(self._filled_in(metrics), save, offered=True)
+                recorder.record(self._with_tune_fields(metrics), save, offered=True)
                 self._step_start = time.monotonic()
         if recorder.ended:
             raise _Ended(0)
-        # One that checkpoints now and then may use its remaining time to reach the next.
+        # A function that saves only on some steps may use its remaining time to reach the next checkpoint.
         if checkpoint or not recorder.status.progress.checkpoint:
             shutdown.check()
 
-    def _filled_in(self, metrics: Mapping[str, Any]) -> Result:
+    def _with_tune_fields(self, metrics: Mapping[str, Any]) -> Result:
         """`metrics` with what `Trainable.train` adds to a result."""
         before = self._recorder.counters
         seconds = metrics.get("time_this_iter_s") or time.monotonic() - self._step_start

@@ -30,7 +30,7 @@ class TrainableStepper:
         if not self.can_save and (policy.every or policy.at_end):
             output.warn(
                 reasons.CANNOT_SAVE,
-                f"{self._name} has no save_checkpoint, so an interrupted trial starts again; "
+                f"{self._name} has no save_checkpoint, so an interrupted trial starts from scratch; "
                 "add it and load_checkpoint, or set checkpoints: {every: 0, atEnd: false}",
             )
         ray_internals.set_logdir(attempt.folder)
@@ -61,7 +61,9 @@ class TrainableStepper:
         try:
             exported = self._trainable.export_model(wanted, str(folder))
         except ValueError as error:
-            raise InvalidConfig(f"trainer.export: {self._name} refuses it: {one_line(error)}") from error
+            raise InvalidConfig(
+                f"trainer.export: {self._name} could not export: {one_line(error)}"
+            ) from error
         if isinstance(exported, dict) and (left := [name for name in wanted if name not in exported]):
             cure = "remove it from trainer.export, or return {format: path} for it"
             raise InvalidConfig(f"{self._name}._export_model did not export {', '.join(left)}; {cure}")

@@ -34,7 +34,7 @@ class Loggers:
 
 class _Logger:
     def rewind(self, rows: Sequence[Result]) -> int:
-        """Drop what follows `rows`, and return how many of them are there."""
+        """Drop everything after `rows`, and return how many of `rows` the file already has."""
         raise NotImplementedError
 
     def write(self, result: Result) -> None:
@@ -142,7 +142,7 @@ class _TensorBoard(_Logger):
         from tensorboardX import SummaryWriter
 
         if self._writer is None:
-            # Two attempts may start within the one second that a file's name tells apart.
+            # File names have a resolution of one second, and two attempts may start within the same second.
             suffix = f".{len(list(self._folder.glob('events.out.tfevents.*')))}"
             self._writer = SummaryWriter(
                 str(self._folder), purge_step=self._purge_from, filename_suffix=suffix, flush_secs=5

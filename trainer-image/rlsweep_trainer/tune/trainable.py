@@ -13,7 +13,7 @@ from rlsweep_trainer.failures import InvalidConfig
 from rlsweep_trainer.recorder import Recorder
 from rlsweep_trainer.tune.function import FunctionRun
 
-# What a trainable may start is unknown. This many actors of one CPU each never wait for a CPU.
+# We cannot know how many actors a trainable starts. Up to this many, at one CPU each, never have to wait.
 _RAY_CPUS = 16
 
 
@@ -22,10 +22,10 @@ def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
     assert path is not None
     demand: Counter[str] = Counter(CPU=_RAY_CPUS)
     function_run = FunctionRun(attempt, recorder)
-    with attempt.shutdown.patience(0):
+    with attempt.shutdown.interrupt_after(0):
         # Before the user's module, which may bind these names as it is imported.
         imports.when_imported("ray", lambda ray: ray_runtime.start_on_demand(ray, attempt, demand))
-        function_run.stand_in_for_tune()
+        function_run.patch_tune()
         _seed(attempt)
         trainable = imports.load(path, "trainer.trainable")
         hardware.limit_threads(attempt.hardware.cpus)
@@ -34,7 +34,7 @@ def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
     if not inspect.isclass(trainable):
         function_run.run(trainable, inherited)
         return
-    with attempt.shutdown.patience(0):
+    with attempt.shutdown.interrupt_after(0):
         from ray.tune import Trainable
 
         from rlsweep_trainer.tune.instance import TrainableStepper

@@ -1,1 +1,1 @@
-"""Moves a sweep's files: the user's code on the way in, and checkpoints on the way out."""
+"""Transfers a sweep's files: uploads the user's code, and downloads checkpoints."""

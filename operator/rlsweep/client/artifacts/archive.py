@@ -1,6 +1,6 @@
-"""Carries files out of a sweep's folder as a tar archive.
+"""Copies files out of a sweep's folder as a tar archive.
 
-The pod that reads a claim runs this file's text, in any image with Python, so it imports nothing of ours.
+The pod that reads a claim runs this file's source in any image with Python, so it must not import rlsweep.
 """
 
 import os
@@ -12,14 +12,14 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-# Sent last, so that an archive that was cut short between two files is not taken for a whole one.
+# Sent last, so that an archive that was cut off between two files is not mistaken for a complete one.
 END = ".rlsweep-end"
 _HEARTBEAT = Path("/dev/shm/alive")
 _IDLE_SECONDS = 60
 
 
 def matching_files(root: Path, patterns: Sequence[str]) -> Iterator[Path]:
-    """The files that match, or lie in a folder that does. A link that leads out of `root` is none."""
+    """The files that match or are in a matching folder, except links that point outside `root`."""
     for pattern in patterns:
         for match in sorted(root.glob(pattern)):
             for path in [match, *(sorted(match.rglob("*")) if match.is_dir() else ())]:
@@ -33,7 +33,7 @@ def stays_inside(name: str) -> bool:
 
 
 def unpack(archive: Path, target: Path) -> None:
-    """Write the archive's plain files into `target`. With no links, nothing can lead out of it."""
+    """Write the archive's regular files into `target`. Links are skipped, so none can point outside it."""
     with tarfile.open(archive) as source:
         for member in source:
             if member.isfile() and stays_inside(member.name) and (content := source.extractfile(member)):
@@ -49,19 +49,19 @@ def send(root: Path, patterns: Sequence[str]) -> None:
             try:
                 archive.add(path, path.relative_to(root).as_posix())
             except FileNotFoundError:
-                # Half a checkpoint is worse than none.
-                sys.exit(f"{path.name} was deleted as it was read, as a newer one came; try again")
+                # An incomplete checkpoint is worse than none.
+                sys.exit(f"{path.name} was deleted mid-download because a newer one was saved; try again")
         archive.addfile(tarfile.TarInfo(END))
 
 
-def _idle() -> None:
-    """Keep the pod up while it is used, and no longer, whatever becomes of the command that made it."""
+def _wait_until_unused() -> None:
+    """Keep the pod running only while it is in use, even if the command that created it is killed."""
     _HEARTBEAT.touch()
     while time.time() - _HEARTBEAT.stat().st_mtime < _IDLE_SECONDS:
         time.sleep(1)
 
 
-def _beat() -> None:
+def _send_heartbeats() -> None:
     while True:
         os.utime(_HEARTBEAT)
         time.sleep(5)
@@ -70,7 +70,7 @@ def _beat() -> None:
 if __name__ == "__main__":
     if sys.argv[1:]:
         _HEARTBEAT.touch()
-        threading.Thread(target=_beat, daemon=True).start()
+        threading.Thread(target=_send_heartbeats, daemon=True).start()
         send(Path(sys.argv[1]), sys.argv[2:])
     else:
-        _idle()
+        _wait_until_unused()

@@ -19,7 +19,7 @@ def from_bucket(folder: str, patterns: Sequence[str]) -> Iterator[Path]:
     from rlsweep.runtime import buckets
 
     root = folder.partition("://")[2]
-    # One listing of what all the patterns start with: a trial's folder, or else the sweep's.
+    # List only the prefix that all the patterns share: a trial's folder, or else the sweep's.
     firsts = {pattern.partition("/")[0] for pattern in patterns}
     start = f"{min(firsts)}/" if len(firsts) == 1 and not re.search(r"[*?\[]", min(firsts)) else ""
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:

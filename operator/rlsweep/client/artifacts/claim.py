@@ -1,4 +1,4 @@
-"""Reads from a claim, which a laptop cannot mount, through a short-lived pod."""
+"""Reads files from a PersistentVolumeClaim through a short-lived pod, since a laptop cannot mount one."""
 
 import contextlib
 import inspect
@@ -23,7 +23,7 @@ _MOUNT = "/sweep"
 _START_SECONDS = 300
 _UNSCHEDULED_SECONDS = 60
 _USER = 1000
-_HOPELESS = (
+_PERMANENT_START_ERRORS = (
     "ErrImageNeverPull",
     "ImagePullBackOff",
     reasons.INVALID_IMAGE_NAME,
@@ -38,7 +38,7 @@ def from_claim(
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
         packed, copy = Path(scratch, "files.tar"), Path(scratch, "files")
         with _reader(kube, sweep, folder, image) as pod, packed.open("wb") as file:
-            file.writelines(kube.execute(pod, [*_program(), _MOUNT, *patterns]))
+            file.writelines(kube.execute(pod, [*_reader_command(), _MOUNT, *patterns]))
         with contextlib.suppress(tarfile.TarError):
             archive.unpack(packed, copy)
         if not (copy / archive.END).exists():
@@ -47,7 +47,7 @@ def from_claim(
         yield copy
 
 
-def _program() -> list[str]:
+def _reader_command() -> list[str]:
     return ["python", "-c", inspect.getsource(archive)]
 
 
@@ -74,13 +74,13 @@ def _reader(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Iter
         },
     }
     try:
-        # A Job whose pod is refused, as by a quota, would only say so in an event.
+        # Try the pod as a dry run: if a quota refuses a Job's pod, the Job only says so in an event.
         kube.request("POST", kube.path(PODS), {"metadata": metadata, "spec": spec}, dryRun="All")
     except ClusterError as error:
-        raise BadInput(f"reading {folder} takes a pod, which the cluster refuses: {error}") from None
+        raise BadInput(f"reading {folder} needs a pod, but the cluster refused it: {error}") from None
     try:
         kube.request("POST", kube.path(JOBS), job)
-        yield _started(kube, name)
+        yield _wait_for_pod(kube, name)
     finally:
         with contextlib.suppress(ClusterError):
             kube.delete(kube.path(JOBS, name))
@@ -89,7 +89,7 @@ def _reader(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Iter
 
 
 def _pod_spec(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Object:
-    """Shaped after a trial's pod, since the chart's settings are in a namespace that users cannot read."""
+    """The spec is based on a trial's pod, because users cannot read the chart's settings."""
     claim, path = folder.removeprefix("pvc://").split("/", 1)
     selector = f"{SWEEP_LABEL}={sweep.metadata.name}"
     jobs = kube.request("GET", kube.path(JOBS), labelSelector=selector, limit=1)["items"]
@@ -97,17 +97,17 @@ def _pod_spec(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Ob
     containers = {
         each["name"]: each for each in trial.get("containers", []) + trial.get("initContainers", [])
     }
-    # A command's own image may have no Python, but its init container's has.
-    model = containers.get(TRAINER if sweep.spec.trainer.bundled else PREPARE, {})
+    # A command's own image may not have Python, but the image of its init container does.
+    template = containers.get(TRAINER if sweep.spec.trainer.bundled else PREPARE, {})
     security = trial.get("securityContext", {}) | containers.get(TRAINER, {}).get("securityContext", {})
-    # An id that a trial's pod lacks is one that the platform assigns.
+    # If a trial's pod sets no user or group id, the platform assigns one.
     ids = {key: security.get(key, None if jobs else _USER) for key in ("runAsUser", "runAsGroup")}
     amounts = {"cpu": "50m", "memory": "128Mi"}
     container = {
         "name": "reader",
-        "image": image or model.get("image") or _FALLBACK_IMAGE,
+        "image": image or template.get("image") or _FALLBACK_IMAGE,
         "imagePullPolicy": "IfNotPresent",
-        "command": _program(),
+        "command": _reader_command(),
         "resources": {"requests": amounts, "limits": amounts | {"cpu": "500m"}},
         "volumeMounts": [{"name": "files", "mountPath": _MOUNT, "subPath": path, "readOnly": True}],
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
@@ -128,15 +128,15 @@ def _pod_spec(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Ob
             "seccompProfile": {"type": "RuntimeDefault"},
         },
     }
-    if node := _node_with(kube, claim):
+    if node := _node_that_mounts(kube, claim):
         # A ReadWriteOnce volume that is in use can be mounted on that node only.
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
-        wish = [{"weight": 100, "preference": term}]
-        spec["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": wish}}
+        preferred = [{"weight": 100, "preference": term}]
+        spec["affinity"] = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
     return spec
 
 
-def _node_with(kube: KubeApi, claim: str) -> str | None:
+def _node_that_mounts(kube: KubeApi, claim: str) -> str | None:
     running = kube.request("GET", kube.path(PODS), fieldSelector="status.phase=Running", limit=200)["items"]
     for pod in running:
         volumes = pod["spec"].get("volumes", [])
@@ -149,8 +149,8 @@ def _pods(kube: KubeApi, selector: str) -> list[Object]:
     return kube.items(kube.path(PODS), selector)[0]
 
 
-def _started(kube: KubeApi, job: str) -> str:
-    start, why = time.monotonic(), "its Job has made no pod"
+def _wait_for_pod(kube: KubeApi, job: str) -> str:
+    start, why = time.monotonic(), "its Job has not created a pod"
     while (waited := time.monotonic() - start) < _START_SECONDS:
         for pod in _pods(kube, f"{READER_LABEL}={job}"):
             status = pod["status"]
@@ -159,10 +159,10 @@ def _started(kube: KubeApi, job: str) -> str:
             state = (status.get("containerStatuses") or [{}])[0].get("state", {})
             cause = state.get("waiting") or state.get("terminated") or (status.get("conditions") or [{}])[0]
             why = f"{cause.get('reason', status['phase'])} {cause.get('message', '')}".strip()
-            if status["phase"] != "Pending" or cause.get("reason") in _HOPELESS:
-                cure = "name an image with Python that the cluster can pull in --reader-image"
+            if status["phase"] != "Pending" or cause.get("reason") in _PERMANENT_START_ERRORS:
+                cure = "set --reader-image to an image that has Python and that the cluster can pull"
                 raise BadInput(f"the pod that reads the claim cannot start: {why}; {cure}")
             if cause.get("reason") == reasons.UNSCHEDULABLE and waited > _UNSCHEDULED_SECONDS:
-                raise BadInput(f"no node takes the pod that reads the claim: {why}; mend that and try again")
+                raise BadInput(f"no node can run the pod that reads the claim: {why}; fix that and try again")
         time.sleep(0.3)
     raise BadInput(f"the pod that reads the claim has not started: {why}; see kubectl get events")

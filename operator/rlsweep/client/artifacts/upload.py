@@ -1,4 +1,4 @@
-"""Packs a folder of the user's code, small enough for a ConfigMap."""
+"""Packs a folder of the user's code into an archive that fits in a ConfigMap."""
 
 import gzip
 import io
@@ -10,9 +10,9 @@ from pathlib import Path
 from rlsweep.api.loading import BadInput
 from rlsweep.runtime.trial_files import MANIFEST
 
-# A ConfigMap's 1 MiB, less room for its key.
+# A ConfigMap holds 1 MiB, and its key takes some of that.
 _PACKED_BYTES = 2**20 - 1024
-# Beyond any hope of fitting, and so not worth reading.
+# A folder larger than this will not compress enough to fit, so it is not read.
 _UNPACKED_BYTES = 64 * 2**20
 # A folder with one of these is a virtual environment, a run folder or a pulled checkpoint.
 _NOT_CODE = ("pyvenv.cfg", "conda-meta", ".run.lock", MANIFEST)
@@ -20,9 +20,9 @@ _REPORT_MARK = b'name="generator" content="rlsweep"'
 
 
 def pack(folder: Path) -> bytes:
-    """The same files always give the same bytes."""
+    """The folder's code as a .tar.gz. The same files always give the same bytes."""
     if not folder.is_dir():
-        raise BadInput(f"--code {folder} is no folder; give the folder that holds your modules")
+        raise BadInput(f"--code {folder} is not a folder; give the folder that holds your modules")
     try:
         sizes = {file: file.stat().st_size for file in code_files(folder)}
         if not sizes:
@@ -34,14 +34,14 @@ def pack(folder: Path) -> bytes:
         largest = sorted(sizes, key=lambda file: -sizes[file])[:3]
         named = ", ".join(f"{file.relative_to(folder)} ({sizes[file] // 1024:,} KiB)" for file in largest)
         raise BadInput(
-            f"--code {folder} does not pack into a ConfigMap's 1 MiB; the largest files are {named}; "
-            "move data out, list it in .gitignore, or build it into trainer.image"
+            f"--code {folder} exceeds a ConfigMap's 1 MiB when compressed; the largest files are {named}; "
+            "move the data out of the folder, list it in .gitignore, or build it into trainer.image"
         )
     return packed
 
 
 def code_files(folder: Path) -> list[Path]:
-    """All but what git ignores, what is hidden (.env may hold secrets), and what rlsweep itself wrote."""
+    """Every file except git-ignored ones, hidden ones (.env may hold secrets) and rlsweep's own output."""
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if _may_hold_code(Path(parent, name))]
@@ -66,7 +66,7 @@ def _ignored(folder: Path) -> set[Path]:
         listed = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError):
         return set()
-    # Whoever names a folder that is ignored as a whole wants it all the same.
+    # If git ignores the whole folder, pack it anyway, because the user asked for it.
     return {folder / os.fsdecode(name) for name in listed.split(b"\0")} - {folder}
 
 

@@ -1,4 +1,4 @@
-"""What the SDK needs of the place where a sweep runs."""
+"""The interface through which the SDK reads a sweep, wherever it runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -14,14 +14,14 @@ from rlsweep.api.trial import Trial
 class Snapshot:
     sweep: Sweep
     trials: list[Trial]
-    # Why nothing can move, where the sweep's own status cannot say so.
+    # Why the sweep cannot make progress, in cases that its own status cannot report.
     trouble: str | None = None
-    # No process is left that would take the sweep further.
+    # The sweep is unfinished, and no process is running it.
     abandoned: bool = False
 
     @property
     def ended(self) -> bool:
-        """An ending that is older than the last edit does not count."""
+        """Whether the sweep has finished. It has not if its spec was edited since it finished."""
         status = self.sweep.status
         return status.ending is not None and status.observed_generation == self.sweep.metadata.generation
 
@@ -36,7 +36,7 @@ class Log:
 
     trial: str
     name: str
-    # Called with whether to follow it until the attempt ends.
+    # The argument says whether to follow the log until the attempt ends.
     read: Callable[[bool], Iterator[bytes]]
 
 
@@ -48,13 +48,13 @@ class Backend(Protocol):
     def snapshot(self) -> Snapshot: ...
 
     def snapshots(self) -> Iterator[Snapshot]:
-        """The present state, at once and then about every second, for ever."""
+        """Yield the current state immediately, and then about once a second, forever."""
 
     def logs(self, trial: str | None = None) -> list[Log]:
-        """Those that are still there, each trial's oldest first."""
+        """The logs that still exist. Each trial's logs are in order, oldest first."""
 
     def files(self, folder: str, patterns: Sequence[str]) -> AbstractContextManager[Path]:
-        """A local folder that holds at least what matches in the sweep's `folder`, a URI."""
+        """A local folder with at least the files that match `patterns` in the sweep's `folder`, a URI."""
 
     def code(self) -> AbstractContextManager[Path | None]:
         """A local folder with the user's code, if it was stored with the sweep."""

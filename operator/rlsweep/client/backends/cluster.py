@@ -19,14 +19,14 @@ from rlsweep.client.backends.pod_logs import has_run, read_log
 from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
-_UNSEEN_SECONDS = 15
+_OPERATOR_WAIT_SECONDS = 15
 
 
 def as_sweep(body: Object) -> Sweep:
     try:
         return parse_sweep(body)
     except BadInput as error:
-        cure = "mend it with kubectl edit, or upgrade rlsweep if the cluster's is newer"
+        cure = "fix it with kubectl edit, or upgrade rlsweep if the cluster runs a newer version"
         raise BadInput(f"the Sweep {body['metadata']['name']} cannot be read: {error}; {cure}") from None
 
 
@@ -44,7 +44,7 @@ class ClusterBackend:
         self._call("PATCH", {"spec": spec})
 
     def delete(self) -> str | None:
-        # Not parsed, as a Sweep that cannot be read must still be deletable.
+        # The Sweep is not parsed, so that an invalid one can still be deleted.
         folder: str | None = self._call("GET").get("status", {}).get("folder")
         self._call("DELETE", {"propagationPolicy": "Background"})
         return folder
@@ -55,10 +55,10 @@ class ClusterBackend:
     def snapshots(self) -> Iterator[Snapshot]:
         state, version, last_read = None, "", ""
         trials: dict[str, Trial] = {}
-        heard = time.monotonic()
+        last_reply = time.monotonic()
         while True:
             try:
-                # The Sweep first, so that the Trials are no older than its status.
+                # Read the Sweep first, so that the Trials are at least as recent as its status.
                 body = self._call("GET")
                 sweep, last_read = as_sweep(body), body["metadata"].get("resourceVersion", "")
                 if state and state.sweep.metadata.uid != sweep.metadata.uid:
@@ -70,13 +70,13 @@ class ClusterBackend:
                     own = [Trial.model_validate(each) for each in bodies if _owns(sweep, each)]
                     trials = {trial.name: trial for trial in own}
                 ordered = sorted(trials.values(), key=lambda trial: trial.spec.index)
-                state, heard = Snapshot(sweep, ordered, _unseen(sweep)), time.monotonic()
+                state, last_reply = Snapshot(sweep, ordered, _no_operator_warning(sweep)), time.monotonic()
             except ClusterError as error:
                 if state and error.status == 404 and (last := self._final_snapshot(state, last_read)):
                     yield last
-                if state is None or not error.transient or time.monotonic() - heard > OUTAGE_SECONDS:
+                if state is None or not error.transient or time.monotonic() - last_reply > OUTAGE_SECONDS:
                     raise
-                state, version = Snapshot(state.sweep, state.trials, "the cluster does not answer"), ""
+                state, version = Snapshot(state.sweep, state.trials, "the cluster is not responding"), ""
                 time.sleep(2)
             yield state
 
@@ -134,7 +134,7 @@ class ClusterBackend:
             ) from None
 
     def _catch_up(self, sweep: Sweep, trials: dict[str, Trial], version: str) -> str:
-        """Take in a second of changes. Returns the new version, or none if a list is needed."""
+        """Apply one second of watch events. Returns the new version, or "" if a new list is needed."""
         query = {"labelSelector": self._selector, "resourceVersion": version, "allowWatchBookmarks": "true"}
         chunks = self.kube.stream(self.kube.path(TRIALS), 30, watch="true", timeoutSeconds=1, **query)
         for event in map(json.loads, b"".join(chunks).splitlines()):
@@ -149,7 +149,7 @@ class ClusterBackend:
         return version
 
     def _final_snapshot(self, state: Snapshot, version: str) -> Snapshot | None:
-        """A short time to live deletes a Sweep between two reads, and only a watch still shows its end."""
+        """The Sweep's final state, from a watch, since a short TTL can delete it between two reads."""
         query = {"fieldSelector": f"metadata.name={self.name}", "resourceVersion": version}
         chunks = self.kube.stream(self.kube.path(SWEEPS), 30, watch="true", timeoutSeconds=1, **query)
         for event in map(json.loads, b"".join(chunks).splitlines()):
@@ -163,9 +163,9 @@ def _owns(sweep: Sweep, body: Object) -> bool:
     return any(owner["uid"] == sweep.metadata.uid for owner in body["metadata"].get("ownerReferences", []))
 
 
-def _unseen(sweep: Sweep) -> str | None:
+def _no_operator_warning(sweep: Sweep) -> str | None:
     made = sweep.metadata.creation_timestamp
     waited = (datetime.now(UTC) - made).total_seconds() if made else 0
-    if sweep.status.observed_generation is None and waited > _UNSEEN_SECONDS:
-        return "no operator has taken up this Sweep; check that one is running and watches this namespace"
+    if sweep.status.observed_generation is None and waited > _OPERATOR_WAIT_SECONDS:
+        return "no operator has picked up this Sweep; check that one is running and watches this namespace"
     return None

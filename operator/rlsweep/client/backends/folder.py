@@ -19,10 +19,10 @@ _LOG_NAME = re.compile(r"(.+-\d+?)(?:-a(\d+))?")
 
 def sweeps_in(directory: Path) -> list[Sweep]:
     if not directory.is_dir():
-        raise BadInput(f"{directory} is no folder; give the --dir that rlsweep run was given")
+        raise BadInput(f"{directory} is not a folder; use the same --dir as for rlsweep run")
     folders = [RunFolder(directory, path.name) for path in sorted(directory.iterdir())]
     found = [(folder.path.name, folder.read_sweep()) for folder in folders if folder.exists]
-    # A run that --fresh moved aside goes by its folder's name, which is how commands find it.
+    # Commands find a run by its folder's name, so use that name for a run that --fresh moved aside.
     for name, sweep in found:
         sweep.metadata.name = name
     return [sweep for _, sweep in found]
@@ -37,12 +37,12 @@ class FolderBackend:
         return self._folder.read_sweep()
 
     def snapshot(self) -> Snapshot:
-        # Asked first: a run that ends in between has then stored all that it had.
+        # Check this first: if the run ends before the read below, it has already stored everything.
         running = self._running()
         state = Snapshot(self.sweep(), self._folder.read_trials())
         if running or state.ended:
             return state
-        trouble = "no rlsweep run is at work on this sweep; run its file again to go on"
+        trouble = "no rlsweep process is running this sweep; run its file again to resume"
         return Snapshot(state.sweep, state.trials, trouble, abandoned=True)
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -87,7 +87,7 @@ class FolderBackend:
                 time.sleep(0.2)
 
     def _running(self) -> bool:
-        # A run waits for this lock, so holding it for a moment cannot make one fail.
+        # A run waits for this lock, so holding it briefly cannot make a run fail.
         try:
             with (self._folder.path / ".attempts.lock").open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""The log of a trial's pod, read once or followed through broken connections."""
+"""The log of a trial's pod, read once or followed with reconnection."""
 
 import contextlib
 import time
@@ -19,7 +19,7 @@ def read_log(kube: KubeApi, pod: str, follow: bool) -> Iterator[bytes]:
             _follow(kube, pod) if follow else kube.stream(kube.path(PODS, pod, "log"), container=TRAINER)
         )
     except ClusterError as error:
-        # The operator deletes old Jobs at any time.
+        # The operator may delete an old Job at any time.
         if error.status not in (400, 404):
             raise
 
@@ -28,7 +28,7 @@ def _follow(kube: KubeApi, pod: str) -> Iterator[bytes]:
     cursor, failing_since = Cursor(), None
     while True:
         try:
-            # A proxy may end a stream too, so only one opened after the exit is final.
+            # A proxy can also close the stream, so only a stream opened after the exit is complete.
             last = "running" not in trainer_state(kube.request("GET", kube.path(PODS, pod)))
             stream = LogStream(cursor)
             with contextlib.suppress(KubeletError):
