@@ -1,4 +1,4 @@
-"""TrialStore the PPO learning curves that the pruning and confirmation benchmarks replay.
+"""Records the PPO learning curves that the pruning and confirmation benchmarks replay.
 
 Every set of parameters is trained on every seed, all in one process, as starting RLlib takes longer than
 such a training. Running again goes on where the file ends.
@@ -36,7 +36,7 @@ PARAMETERS: list[dict[str, Any]] = [
 ]
 
 
-def parameter_sets() -> list[Configuration]:
+def configurations() -> list[Configuration]:
     space, rng = Space([Parameter.model_validate(each) for each in PARAMETERS]), random.Random(0)
     return [{name: float(f"{value:.3g}") for name, value in space.sample(rng).items()} for _ in range(SETS)]
 
@@ -64,7 +64,7 @@ def train(parameters: Configuration, seed: int) -> list[float | None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
-    runs = [each for _ in range(parser.parse_args().seeds) for each in enumerate(parameter_sets())]
+    runs = [each for _ in range(parser.parse_args().seeds) for each in enumerate(configurations())]
     for run, (number, parameters) in list(enumerate(runs))[len(recorded()) :]:
         start, seed = time.process_time(), 1000 * (run + 1)
         returns = train(parameters, seed)

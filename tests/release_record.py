@@ -1,4 +1,4 @@
-"""TrialStore what users of a release rely on: its public interface, and the trials that a seed gives.
+"""Records what users of a release rely on: its public interface, and the trials that a seed gives.
 
 It uses public names only, so the same code records a release and checks every later one:
 

@@ -1,7 +1,6 @@
 """The failures that the trainer recognises, and how any exception is turned into one."""
 
-import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
@@ -22,11 +21,6 @@ class InvalidConfig(Failure):
 
     def __init__(self, message: str) -> None:
         super().__init__(reasons.INVALID_CONFIG, message)
-
-
-def hint(word: str, known: Iterable[str], otherwise: str) -> str:
-    near = difflib.get_close_matches(word, sorted(known), n=1)
-    return f"did you mean {near[0]}?" if near else otherwise
 
 
 def one_line(error: BaseException) -> str:

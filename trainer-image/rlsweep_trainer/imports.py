@@ -11,7 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from rlsweep_trainer.failures import InvalidConfig, hint
+from rlsweep.api.base import suggest
+from rlsweep_trainer.failures import InvalidConfig
 
 
 def expose(folder: Path) -> None:
@@ -45,7 +46,7 @@ def load(path: str, where: str) -> Any:
     try:
         return functools.reduce(getattr, attribute.split("."), module)
     except AttributeError:
-        cure = hint(attribute, vars(module), "check the name")
+        cure = suggest(attribute, vars(module), "check the name")
         raise InvalidConfig(f"{where}: {name} has no {attribute}; {cure}") from None
 
 

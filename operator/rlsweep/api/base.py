@@ -57,10 +57,16 @@ def field_error(field: str, message: str) -> PydanticCustomError:
     return PydanticCustomError("rule", "{message}", {"message": message, "field": field})
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
     names = sorted(known)
     near = difflib.get_close_matches(word, names, n=1)
-    return f"did you mean {near[0]}?" if near else f"use one of {', '.join(names)}"
+    return (
+        f"did you mean {near[0]}?"
+        if near
+        else f"use one of {', '.join(names)}"
+        if otherwise is None
+        else otherwise
+    )
 
 
 class Model(BaseModel):

@@ -45,19 +45,18 @@ def run(
 
     Run the same command again to resume. Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
     """
-    from rlsweep.api.loading import BadInput
     from rlsweep.cli.display import progress_display
     from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import describe_result
     from rlsweep.client import sdk
+    from rlsweep.client.artifacts.upload import check_code_folder
     from rlsweep.local.debug import debug_trial
     from rlsweep.local.run_folder import RunFolder
     from rlsweep.local.runner import check_runnable
 
     sweeps, _ = load_and_warn(file, changes)
     workdir = code or (file.resolve().parent if file.is_file() else Path.cwd())
-    if not workdir.is_dir():
-        raise BadInput(f"--code {workdir} is not a folder; give the folder that contains your modules")
+    check_code_folder(workdir)
     if debug:
         sys.exit(1 if debug_trial(sweeps[0], directory, workdir, say) else 0)
     folders = [RunFolder(directory, sweep.metadata.name) for sweep in sweeps]

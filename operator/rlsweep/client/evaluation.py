@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from rlsweep.api.loading import BadInput
+from rlsweep.client.artifacts.upload import check_code_folder
 from rlsweep.client.extras import require
 
 
@@ -41,8 +42,7 @@ def play(checkpoint: Path, code: Path, episodes: int, seed: int, explore: bool) 
     require_rllib()
     if not is_checkpoint(checkpoint):
         raise BadInput(f"{checkpoint} is not an RLlib checkpoint; evaluate works only with trainer.rllib")
-    if not code.is_dir():
-        raise BadInput(f"--code {code} is not a folder; give the folder that holds your modules")
+    check_code_folder(code)
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
         result = Path(scratch, "result.json")
         arguments = [checkpoint.resolve(), result, episodes, seed, int(explore)]

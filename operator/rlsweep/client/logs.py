@@ -12,10 +12,15 @@ from rlsweep.metrics.lines import lines_of
 Line = tuple[str, str]
 
 
-def read(backend: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
+def logs_by_trial(backend: Backend, trial: str | None = None) -> dict[str, list[Log]]:
     logs: dict[str, list[Log]] = {}
     for log in backend.logs(trial):
         logs.setdefault(log.trial, []).append(log)
+    return logs
+
+
+def read(backend: Backend, trial: str | None, tail: int | None) -> Iterator[Line]:
+    logs = logs_by_trial(backend, trial)
     for each in backend.snapshot().trials:
         lines = (line for log in logs.get(each.name, []) for line in _lines(log, follow=False))
         yield from lines if tail is None else deque(lines, maxlen=tail)

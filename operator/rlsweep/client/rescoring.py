@@ -8,7 +8,8 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial, TrialStatus
 from rlsweep.client.artifacts.pull import sweep_folder
-from rlsweep.client.backends.base import Backend, Log
+from rlsweep.client.backends.base import Backend
+from rlsweep.client.logs import logs_by_trial
 from rlsweep.metrics import progress
 from rlsweep.metrics.lines import lines_of
 from rlsweep.metrics.reports import Report, flatten
@@ -22,9 +23,7 @@ _READERS = 8
 
 def from_logs(backend: Backend, spec: SweepSpec, trials: list[Trial]) -> dict[str, TrialStatus]:
     """The status of each trial, by name, rebuilt from its logs and scored under `spec`."""
-    logs: dict[str, list[Log]] = {}
-    for log in backend.logs():
-        logs.setdefault(log.trial, []).append(log)
+    logs = logs_by_trial(backend)
 
     def replay(trial: Trial) -> TrialStatus:
         blank = trial.model_copy(update={"status": TrialStatus()})

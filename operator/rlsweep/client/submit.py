@@ -5,12 +5,12 @@ import contextlib
 import uuid
 from typing import Any
 
-from rlsweep.api.base import API_VERSION, GROUP
+from rlsweep.api.base import GROUP
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.client.definition import manifest_of
 from rlsweep.client.kube_api import ClusterError, KubeApi
-from rlsweep.cluster.kube.resources import CONFIG_MAPS, SWEEPS, Kind, Object, api_root, unless_gone
+from rlsweep.cluster.kube.resources import CONFIG_MAPS, SWEEPS, Kind, Object, api_root, owned_by, unless_gone
 from rlsweep.runtime.prepare import CODE_ARCHIVE
 
 _CODE_LABEL = f"{GROUP}/code-of"
@@ -39,9 +39,9 @@ def submit_sweep(kube: KubeApi, sweep: Sweep, code: bytes | None) -> str:
         raise
     if made:
         # The ConfigMap was created first, so that no pod waits for it. Its owner exists only now.
-        owner = {"apiVersion": API_VERSION, "kind": "Sweep", "name": name, "uid": new["metadata"]["uid"]}
+        owners = owned_by("Sweep", name, new["metadata"]["uid"], controller=False)
         path = kube.path(CONFIG_MAPS, made["metadata"]["name"])
-        kube.request("PATCH", path, {"metadata": {"ownerReferences": [owner]}})
+        kube.request("PATCH", path, {"metadata": {"ownerReferences": owners}})
     if old is None:
         return "created"
     same = all(old["metadata"].get(key) == new["metadata"].get(key) for key in ("generation", "labels"))

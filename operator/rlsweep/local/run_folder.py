@@ -22,6 +22,7 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.names import job_name
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
+from rlsweep.runtime.prepare import write_atomically
 
 FORMAT = "1"
 _Stored = TypeVar("_Stored", bound=Model)
@@ -91,7 +92,7 @@ class RunFolder:
             # Wait for a killed run's trials to stop, so that no trial has two processes writing to it.
             fcntl.flock(attempts, fcntl.LOCK_EX)
             if not (self.path / "format").exists():
-                _replace(self.path / "format", FORMAT + "\n")
+                write_atomically(self.path / "format", FORMAT + "\n")
             yield attempts
         finally:
             os.close(run)
@@ -111,10 +112,4 @@ def _read(kind: type[_Stored], file: Path) -> _Stored:
 
 
 def _write(stored: Model, file: Path) -> None:
-    _replace(file, json.dumps(stored.to_dict(), indent=1) + "\n")
-
-
-def _replace(file: Path, text: str) -> None:
-    draft = file.with_suffix(".draft")
-    draft.write_text(text)
-    draft.replace(file)
+    write_atomically(file, json.dumps(stored.to_dict(), indent=1) + "\n")

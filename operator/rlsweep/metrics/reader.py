@@ -72,11 +72,8 @@ class OutputReader:
             warn(trial.status, reasons.BAD_REPORT, f"a report {report.flaw}")
         if report.metrics and report.step is not None:
             if report.step < self._step:
-                warn(
-                    trial.status,
-                    reasons.BAD_REPORT,
-                    "its steps went back, so some reports did not count; report steps in increasing order",
-                )
+                message = "its steps went back, so some reports did not count; report increasing steps"
+                warn(trial.status, reasons.BAD_REPORT, message)
             self._step = max(self._step, report.step)
         if trial.spec.folder is None:
             # Scratch space ends with its pod.
@@ -92,11 +89,8 @@ class OutputReader:
         progress = status.progress
         for name, number in pairs:
             if "," in number:
-                warn(
-                    status,
-                    reasons.BAD_REPORT,
-                    f"a value of {name} was ignored because it has a comma; print a plain number",
-                )
+                message = f"a value of {name} was ignored because it has a comma; print a plain number"
+                warn(status, reasons.BAD_REPORT, message)
                 continue
             step = progress.step or 0
             if progress.step is None or name in progress.step_metrics:

@@ -97,11 +97,8 @@ def outcome(spec: SweepSpec, history: History, best: Best | None, halt: Ending |
         and not (best and objective.reaches(best.value, objective.require))
     ):
         score = f"is {best.value:g}" if best else "is missing"
-        return Ending(
-            False,
-            reasons.REQUIREMENT_NOT_MET,
-            f"the best score {score}, but require is {objective.require:g}",
-        )
+        message = f"the best score {score}, but require is {objective.require:g}"
+        return Ending(False, reasons.REQUIREMENT_NOT_MET, message)
     return halt or Ending(True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded")
 
 

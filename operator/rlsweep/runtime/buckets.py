@@ -22,7 +22,7 @@ def connect(uri: str) -> Any:
         endpoint_override=endpoint,
         region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(path.partition("/")[0])),
         connect_timeout=5,
-        request_timeout=60,
+        request_timeout=30,
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=4),
         # Uploads a small file in one request instead of the three of a multipart upload.
         allow_delayed_open=True,

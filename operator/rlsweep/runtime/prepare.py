@@ -27,8 +27,8 @@ def prepare(setup: Setup, folder: Path) -> None:
     if owner.exists() and owner.read_text() != setup.owner:
         folder.rename(folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}.old"))
     folder.mkdir(parents=True, exist_ok=True)
-    _replace(owner, setup.owner)
-    _replace(folder / "params.json", json.dumps(setup.params, indent=2, sort_keys=True) + "\n")
+    write_atomically(owner, setup.owner)
+    write_atomically(folder / "params.json", json.dumps(setup.params, indent=2, sort_keys=True) + "\n")
     if setup.code:
         _unpack(Path(setup.code), Path.cwd())
 
@@ -44,7 +44,7 @@ def storage_failure(error: BaseException) -> Cause | None:
     return None
 
 
-def _replace(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     draft = path.with_name(f".{path.name}.draft")
     draft.write_text(text)
     draft.replace(path)

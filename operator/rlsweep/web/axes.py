@@ -24,10 +24,15 @@ def shown(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:.3g}" if isinstance(value, float) else to_json(value)
 
 
+def parameter_names(spec: SweepSpec, trials: list[Trial]) -> list[str]:
+    names = [p.name for p in spec.parameters] + [name for t in trials for name in t.spec.parameters]
+    return list(dict.fromkeys(names))
+
+
 def axes_of(spec: SweepSpec, trials: list[Trial]) -> list[Axis]:
     """An axis for each parameter that varies among the trials. The spec may have changed since they ran."""
     ranges = {p.name: p.float_range or p.int_range for p in spec.parameters}
-    names = dict.fromkeys([p.name for p in spec.parameters] + [n for t in trials for n in t.spec.parameters])
+    names = parameter_names(spec, trials)
     axes = [_axis(name, [t.spec.parameters for t in trials], ranges.get(name)) for name in names]
     return [axis for axis in axes if len(set(axis.positions)) > 1]
 

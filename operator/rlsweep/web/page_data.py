@@ -10,7 +10,7 @@ from rlsweep.api.trial import Trial
 from rlsweep.metrics.lines import printable
 from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
 from rlsweep.web import curves
-from rlsweep.web.axes import axes_of
+from rlsweep.web.axes import axes_of, parameter_names
 from rlsweep.web.importance import importance
 
 _CAUSES_SHOWN = 5
@@ -35,9 +35,7 @@ def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any
         "objective": spec.objective and spec.objective.to_dict(),
         "best": status.best and status.best.to_dict(),
         "rankings": [ranking.to_dict() for ranking in status.rankings],
-        "parameters": list(
-            dict.fromkeys([p.name for p in spec.parameters] + [n for t in trials for n in t.spec.parameters])
-        ),
+        "parameters": parameter_names(spec, trials),
         "trials": [_trial_data(sweep, trial, now) for trial in trials],
         "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
         "plotted": [trial.spec.index for trial in scored],

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from rlsweep.api.base import suggest
 from rlsweep_trainer import imports
-from rlsweep_trainer.failures import InvalidConfig, hint
+from rlsweep_trainer.failures import InvalidConfig
 from rlsweep_trainer.rllib.env import Env
 
 SHARED = "shared_policy"
@@ -66,5 +67,5 @@ def _table(mapping: Any, policies: list[str], env: Env) -> dict[str, str]:
 def _require_policies(names: Any, policies: list[str], where: str) -> None:
     for name in names:
         if name not in policies:
-            cure = hint(str(name), policies, f"the policies are {', '.join(policies)}")
+            cure = suggest(str(name), policies, f"the policies are {', '.join(policies)}")
             raise InvalidConfig(f"{where}: there is no policy {name}; {cure}")

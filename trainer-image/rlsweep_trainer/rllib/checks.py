@@ -8,7 +8,8 @@ from typing import Any
 from ray._common.deprecation import DEPRECATED_VALUE
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
-from rlsweep_trainer.failures import InvalidConfig, hint
+from rlsweep.api.base import suggest
+from rlsweep_trainer.failures import InvalidConfig
 
 # Settings that are arguments of RLlib's methods, but are stored in attributes with other names.
 _ARGUMENTS = (
@@ -123,7 +124,7 @@ def check_model_config(model_config: dict[str, Any], options: dict[str, Any] | N
     options = _MODEL_DEFAULTS if options is None else options
     for key, value in model_config.items():
         if key not in options:
-            cure = hint(key, options, f"its options are {', '.join(options)}")
+            cure = suggest(key, options, f"its options are {', '.join(options)}")
             raise InvalidConfig(f"config.model_config.{key} is not an option of {owner}; {cure}")
         if key.endswith("_hiddens") and isinstance(value, list):
             model_config[key] = [_number(key, each, "config.model_config", (1, math.inf)) for each in value]
@@ -185,7 +186,7 @@ def _hint_for_unknown(key: str, known: Iterable[str]) -> str:
         return f"did you mean {_SYNONYMS[key]}?"
     if key in _MODEL_DEFAULTS:
         return f"did you mean model_config.{key}?"
-    return hint(key, usable, "remove it, or put it under env_config if it is meant for the env")
+    return suggest(key, usable, "remove it, or put it under env_config if it is meant for the env")
 
 
 def _name(default: Any) -> str:

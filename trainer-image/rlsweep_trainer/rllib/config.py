@@ -10,9 +10,10 @@ from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilte
 from ray.rllib.core.rl_module import MultiRLModuleSpec, RLModule, RLModuleSpec
 
 from rlsweep.api import reasons
+from rlsweep.api.base import suggest
 from rlsweep.api.trainer import GPU, RLlib
 from rlsweep_trainer import attention, imports
-from rlsweep_trainer.failures import InvalidConfig, hint, one_line
+from rlsweep_trainer.failures import InvalidConfig, one_line
 from rlsweep_trainer.hardware import Hardware
 from rlsweep_trainer.rllib import agents, checks, fitting, legacy
 from rlsweep_trainer.rllib import env as envs
@@ -104,7 +105,7 @@ def _default_config(name: str) -> Any:
     elif successor := _REMOVED.get(name.upper().replace("-", "_")):
         raise InvalidConfig(f"{where}: {name} was removed from RLlib; the closest today is {successor}")
     else:
-        cure = hint(name.upper(), ALGORITHMS, f"use one of {', '.join(ALGORITHMS)}, or module:Class")
+        cure = suggest(name.upper(), ALGORITHMS, f"use one of {', '.join(ALGORITHMS)}, or module:Class")
         raise InvalidConfig(f"{where}: RLlib has no {name}; {cure}")
     config = algorithm.get_default_config()
     config.algo_class = algorithm

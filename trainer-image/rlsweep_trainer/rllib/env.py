@@ -10,9 +10,10 @@ from gymnasium.spaces import Dict, Discrete, MultiDiscrete, Tuple
 from ray.rllib.env.env_context import EnvContext
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
+from rlsweep.api.base import suggest
 from rlsweep_trainer import imports, ray_internals
 from rlsweep_trainer.envs import BUNDLED
-from rlsweep_trainer.failures import InvalidConfig, hint, one_line
+from rlsweep_trainer.failures import InvalidConfig, one_line
 
 _FIELD = "trainer.rllib.env"
 _CONFIG_NAMES = ("config", "env_config", "cfg", "env_cfg", "ctx", "env_ctx", "env_context", "_")
@@ -62,7 +63,7 @@ def _specifier(name: str) -> Any:
             return _as_class(creator)
         if name in gymnasium.registry or "/" in name or f"{name}-v" in " ".join(gymnasium.registry):
             return name
-        cure = hint(name, [*gymnasium.registry, *BUNDLED], "for an env of your own, write module:name")
+        cure = suggest(name, [*gymnasium.registry, *BUNDLED], "for an env of your own, write module:name")
         raise InvalidConfig(f"{_FIELD}: there is no env {name}; {cure}")
     module = imports.load_module(module_name, _FIELD)
     if not hasattr(module, attribute.partition(".")[0]):

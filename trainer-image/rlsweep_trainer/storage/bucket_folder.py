@@ -20,19 +20,13 @@ from rlsweep_trainer.storage.trial_folder import CHECKPOINT_NAME, HIDDEN, Folder
 _SYNC_SHARE = 0.05
 
 _CREDENTIALS = "give credentials that may read and write it, as env in podTemplate"
+_NO_BUCKET = "create the bucket, or correct storage.uri"
+_DENIED = ("access", "signature", "token", "permission", "unauthenticated")
 # Matched against Arrow's error message in lower case. The first match wins.
 _FAILURES = (
     (("quota", "storagefull", "no free volumes"), reasons.STORAGE_FULL, "free some space or raise the quota"),
-    (
-        ("no_such_bucket", "nosuchbucket"),
-        reasons.STORAGE_NOT_WRITABLE,
-        "create the bucket, or correct storage.uri",
-    ),
-    (
-        ("access", "signature", "token", "permission", "unauthenticated"),
-        reasons.STORAGE_NOT_WRITABLE,
-        _CREDENTIALS,
-    ),
+    (("no_such_bucket", "nosuchbucket"), reasons.STORAGE_NOT_WRITABLE, _NO_BUCKET),
+    (_DENIED, reasons.STORAGE_NOT_WRITABLE, _CREDENTIALS),
     (("network", "curl", "timeout", "unavailable"), reasons.STORAGE_UNREACHABLE, "check AWS_ENDPOINT_URL"),
 )
 

@@ -78,7 +78,7 @@ class Callbacks:
         path = f"{self._trial.path}/{name}"
         if "://" not in path:
             return kind(path)
-        from rlsweep_trainer.storage.bucket_folder import connect
+        from rlsweep.runtime.buckets import connect
 
         return kind(path.partition("://")[2], connect(path))
 

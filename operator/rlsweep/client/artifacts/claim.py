@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlsweep.api import reasons
-from rlsweep.api.base import API_VERSION, GROUP, SWEEP_LABEL
+from rlsweep.api.base import GROUP, SWEEP_LABEL
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.client.artifacts import archive
 from rlsweep.client.kube_api import ClusterError, KubeApi
-from rlsweep.cluster.kube.resources import JOBS, PODS, PREPARE, TRAINER, Object
+from rlsweep.cluster.kube.resources import JOBS, PODS, PREPARE, TRAINER, Object, owned_by
 
 READER_LABEL = f"{GROUP}/reader"
 _FALLBACK_IMAGE = "python:3.11-slim"
@@ -55,17 +55,12 @@ def _reader_command() -> list[str]:
 def _reader(kube: KubeApi, sweep: Sweep, folder: str, image: str | None) -> Iterator[str]:
     """The name of a running pod that has the folder mounted."""
     name = f"rlsweep-reader-{uuid.uuid4().hex[:10]}"
-    owner = {
-        "apiVersion": API_VERSION,
-        "kind": "Sweep",
-        "name": sweep.metadata.name,
-        "uid": sweep.metadata.uid,
-    }
+    owners = owned_by("Sweep", sweep.metadata.name, sweep.metadata.uid, controller=False)
     metadata = {"name": name, "labels": {READER_LABEL: name}}
     spec = _pod_spec(kube, sweep, folder, image)
     # A Job, because its TTL removes the pod even if this process is killed.
     job = {
-        "metadata": metadata | {"ownerReferences": [owner]},
+        "metadata": metadata | {"ownerReferences": owners},
         "spec": {
             "backoffLimit": 0,
             "ttlSecondsAfterFinished": 0,

@@ -19,10 +19,14 @@ _NOT_CODE = ("pyvenv.cfg", "conda-meta", ".run.lock", MANIFEST)
 _REPORT_MARK = b'name="generator" content="rlsweep"'
 
 
-def pack(folder: Path) -> bytes:
-    """The folder's code as a .tar.gz. The same files always give the same bytes."""
+def check_code_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise BadInput(f"--code {folder} is not a folder; give the folder that holds your modules")
+
+
+def pack(folder: Path) -> bytes:
+    """The folder's code as a .tar.gz. The same files always give the same bytes."""
+    check_code_folder(folder)
     try:
         sizes = {file: file.stat().st_size for file in code_files(folder)}
         if not sizes:

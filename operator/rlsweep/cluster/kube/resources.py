@@ -90,8 +90,8 @@ def controller_of(body: Object) -> str | None:
     return next((owner["uid"] for owner in owners if owner.get("controller")), None)
 
 
-def owned_by(kind: str, name: str, uid: str) -> list[Object]:
-    return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": True}]
+def owned_by(kind: str, name: str, uid: str, *, controller: bool = True) -> list[Object]:
+    return [{"apiVersion": API_VERSION, "kind": kind, "name": name, "uid": uid, "controller": controller}]
 
 
 def trainer_state(pod: Object) -> Object:

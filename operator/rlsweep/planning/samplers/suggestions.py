@@ -74,7 +74,8 @@ class SuggestionRequest:
             for candidate in map(normalise, itertools.chain(own, RandomSampler().suggest(search))):
                 if (key := to_json(candidate)) not in self.tried and key not in chosen:
                     chosen[key] = candidate
-                    observations += [Observation(candidate, "Running")] * self.sampler.adaptive
+                    if self.sampler.adaptive:
+                        observations.append(Observation(candidate, "Running"))
                     break
             else:
                 break

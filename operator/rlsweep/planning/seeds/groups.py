@@ -14,7 +14,7 @@ from rlsweep.planning.seeds.statistics import mean
 class GroupScore:
     """The scores of one group's seeds, signed so that higher is better. The better group sorts first."""
 
-    # No mean makes up for a seed that fails, so failures come first, then the mean, then the lower index.
+    # Fewer failed seeds rank first, whatever the means. Then comes the higher mean, then the lower index.
     rank: tuple[float, int, float, int]
     best: Trial = field(compare=False)
     scores: tuple[float, ...] = field(compare=False)
