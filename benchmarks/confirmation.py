@@ -11,7 +11,7 @@ from rlsweep.api.trial import Trial
 
 PLANS: dict[str, dict[str, Any]] = {
     "100 single runs": {"maxTrials": 100},
-    "20 sets, `repeats: 5`": {"maxTrials": 100, "repeats": 5},
+    "20 configurations, `repeats: 5`": {"maxTrials": 100, "repeats": 5},
     "75 runs, `confirm: {top: 5, seeds: 5}`": {"maxTrials": 75, "confirm": {"top": 5, "seeds": 5}},
 }
 

@@ -8,7 +8,7 @@ from replay_ppo import curves_by_set, replay
 
 PLANS: dict[str, dict[str, Any]] = {
     "30 single runs": {},
-    "10 sets, `repeats: 3`": {"maxTrials": 30, "repeats": 3},
+    "10 configurations, `repeats: 3`": {"maxTrials": 30, "repeats": 3},
     "18 runs, `confirm: {top: 4, seeds: 3}`": {"maxTrials": 18, "confirm": {"top": 4, "seeds": 3}},
     "15 runs, `confirm: {top: 3, seeds: 5}`": {"maxTrials": 15, "confirm": {"top": 3, "seeds": 5}},
 }

@@ -7,6 +7,7 @@ from typing import Any
 from rlsweep.api.loading import parse_sweep
 from rlsweep.api.sweep import Best
 from rlsweep.api.trial import Trial
+from rlsweep.background import quiet_optuna
 from rlsweep.metrics.reader import Change
 from rlsweep.metrics.reports import Report
 from rlsweep.planning import attempts
@@ -15,6 +16,7 @@ from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
 
 _NOW = datetime(2030, 1, 1, tzinfo=UTC)
+quiet_optuna()
 
 
 def dry_run(curve_of: Callable[[Trial], Sequence[float | None]], **spec: Any) -> tuple[Best, list[Trial]]:

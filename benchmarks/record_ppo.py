@@ -1,6 +1,6 @@
 """Records the PPO learning curves that the pruning and confirmation benchmarks replay.
 
-Every set of parameters is trained on every seed, all in one process, as starting RLlib takes longer than
+Every configuration is trained on every seed, all in one process, as starting RLlib takes longer than
 such a training. Running again goes on where the file ends.
 """
 

@@ -1,4 +1,4 @@
-"""Sweeps over the recorded PPO curves. Each draws its own order of the sets, and of each set's seeds."""
+"""Sweeps over the recorded PPO curves. Each draws its own order of configurations and of their seeds."""
 
 import random
 import statistics

@@ -653,8 +653,8 @@ spec:
               rule: '!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))'
             - fieldPath: .objective
               message: TPE, PBT, pruning and confirm compare trials by their score; add an objective
-              rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
-                'PBT', 'pbt']) || has(self.pruning) || has(self.confirm))
+              rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe'])
+                || has(self.search.pbt) || has(self.pruning) || has(self.confirm))
             - fieldPath: .maxTrials
               message: maxTrials counts every repeat, so it is too low for even one configuration; raise it to a
                 multiple of repeats

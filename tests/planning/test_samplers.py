@@ -25,7 +25,13 @@ FINITE = [
     {"name": "x", "float": {"min": 0.1, "max": 0.35, "step": 0.1}},
     {"name": "fixed", "int": {"min": 2, "max": 2}},
 ]
-CONTINUOUS = [{"name": "lr", "float": {"min": 1e-5, "max": 0.1, "log": True}}, *FINITE]
+CONTINUOUS = [
+    {"name": "lr", "float": {"min": 1e-5, "max": 0.1, "log": True}},
+    # A library gives 1.0 here, which has to match the 1 below.
+    {"name": "pinned", "float": {"min": 1, "max": 1, "log": True}},
+    {"name": "child", "values": [5], "when": {"parameter": "pinned", "values": [1]}},
+    *FINITE,
+]
 
 each_sampler = pytest.mark.parametrize("name", SAMPLERS)
 

@@ -76,3 +76,10 @@ def test_a_grid_of_a_trillion_points_costs_no_memory():
     assert [point["p11"] for point in points] == [0, 1, 2]
     assert peak < 1_000_000
     assert "1,000,000,000,000 points" in oversized_grid(Playground(parameters=huge).sweep.spec)
+
+
+def test_an_edit_from_one_to_true_is_a_new_value():
+    game = Playground(parameters=grid(x=[1]))
+    game.run_all()
+    game.edit(parameters=grid(x=[True]))
+    assert json.dumps(game.run_all()) == '[{"x": 1}, {"x": true}]'

@@ -11,9 +11,9 @@ SEED_CONFLICT = "repeats and confirm give each trial its own seed, which an RLli
 COMBINATION_RULES = (
     Rule(
         "objective",
-        f"{', '.join(ADAPTIVE)}, pruning and confirm compare trials by their score; add an objective",
-        f"has(self.objective) || !({_ADAPTIVE} || has(self.pruning) || has(self.confirm))",
-        lambda s: s.objective or not (s.algorithm in ADAPTIVE or s.pruning or s.confirm),
+        f"{', '.join(ADAPTIVE)}, PBT, pruning and confirm compare trials by their score; add an objective",
+        f"has(self.objective) || !({_ADAPTIVE} || {_PBT} || has(self.pruning) || has(self.confirm))",
+        lambda s: s.objective or not (s.algorithm in ADAPTIVE or s.search.pbt or s.pruning or s.confirm),
     ),
     Rule(
         "maxTrials",

@@ -9,7 +9,7 @@ from rlsweep.api.base import Input, JsonValue, Rule, or_lower_case
 
 Algorithm = Literal["Grid", "Random", "Sobol", "TPE", "PBT"]
 # The samplers that learn from scores, and so need an objective.
-ADAPTIVE = ("TPE", "PBT")
+ADAPTIVE = ("TPE",)
 # The samplers that try every configuration. They need a finite space, and no maxTrials.
 EXHAUSTIVE = ("Grid",)
 ExactInt = Annotated[int, Field(ge=-limits.EXACT_INTEGER, le=limits.EXACT_INTEGER)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rlsweep.cli.options import PATH, find, output_option, reader_option, say, sweep_options, together
+from rlsweep.cli.options import PATH, combine, find, output_option, reader_option, say, sweep_options
 
 if TYPE_CHECKING:
     from rlsweep.api.sweep import Best
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _METRIC_OPTIONS = ("metric", "mode", "scope", "window", "ranking")
 
-metric_options = together(
+metric_options = combine(
     click.option("--metric", help="The reported metric to score by. Default: the objective's metric."),
     click.option(
         "--mode",
@@ -30,7 +30,7 @@ metric_options = together(
     click.option("--ranking", help="Score by this ranking of the Sweep instead of its objective."),
     reader_option,
 )
-checkpoint_options = together(
+checkpoint_options = combine(
     click.option("--trial", help="A trial's name or index. Default: the best trial."),
     click.option("--step", type=click.IntRange(0), metavar="N", help="Use the checkpoint of this step."),
     metric_options,

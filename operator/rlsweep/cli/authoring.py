@@ -81,7 +81,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
             click.echo(table(["INDEX", "SEED", "PARAMETERS"], rows))
         if rows and seen.total > len(rows):
             click.echo(f"and {seen.total - len(rows):,} more")
-        if sampler_named(spec.algorithm).adaptive:
+        if sampler_named(spec.algorithm).adaptive or spec.search.pbt:
             click.echo("later parameters depend on the scores, so they will differ from any shown here")
     if output:
         click.echo(document(results, output))

@@ -29,7 +29,7 @@ def warn(text: str) -> None:
     say(f"warning: {printable(text)}")
 
 
-def together(*decorators: Decorator) -> Decorator:
+def combine(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, decorate: decorate(f), reversed(decorators), function)
 
 
@@ -38,7 +38,7 @@ def _inherit_from_group(ctx: click.Context, option: click.Parameter, value: Any)
     return value or (ctx.parent.params.get(option.name or "") if ctx.parent else None)
 
 
-cluster_options = together(
+cluster_options = combine(
     click.option(
         "-n",
         "--namespace",
@@ -86,7 +86,7 @@ def sweep_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]
 
 name_argument = click.argument("name", shell_complete=sweep_names)
 # NAME, and where to find it. A command passes these to `find`.
-sweep_options = together(name_argument, dir_option, cluster_options)
+sweep_options = combine(name_argument, dir_option, cluster_options)
 
 
 def find(name: str, **where: Any) -> "SweepHandle":

@@ -138,9 +138,7 @@ class AttemptManager:
         prometheus.ATTEMPTS.labels(status.phase).inc()
         self.trials.history.put(trial)
         message = (status.message or "")[: limits.MESSAGE_LENGTH]
-        unexpected = status.phase in ("Failed", "Pending") and status.reason not in (
-            "Suspended",
-            reasons.ROUND_ENDED,
-        )
+        routine = status.reason in (reasons.SUSPENDED, reasons.ROUND_ENDED)
+        unexpected = status.phase in ("Failed", "Pending") and not routine
         self.trials.changed(trial, event=Event(status.reason or "", message, True) if unexpected else None)
         self._wake(self._context.now())

@@ -21,7 +21,7 @@ class Controller:
         self.ready = asyncio.Event()
 
     def on_event(self, kind: Kind, body: Object, deleted: bool) -> None:
-        self._context.health.shown(kind, body)
+        self._context.health.on_event(kind, body)
         self._route(kind, body, deleted)
 
     async def run(self) -> None:

@@ -38,10 +38,10 @@ class Context:
         return max(_SHORTEST_PROGRESS_INTERVAL, self.followed_logs / _PROGRESS_WRITES_PER_SECOND)
 
     @property
-    def crowded(self) -> bool:
+    def many_sweeps(self) -> bool:
         return self.running_sweeps > _FEW_SWEEPS
 
     def spread(self, interval: timedelta) -> timedelta:
         """The time between two of a sweep's routine calls. Among many sweeps it grows, and varies."""
         stretch = self.running_sweeps / _FEW_SWEEPS * random.uniform(0.5, 1.5)
-        return interval * stretch if self.crowded else interval
+        return interval * stretch if self.many_sweeps else interval

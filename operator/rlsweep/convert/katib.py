@@ -108,7 +108,7 @@ def _search(given: Fields, parameters: list[dict[str, Any]]) -> dict[str, Any]:
         for parameter in parameters:
             if parameter["name"] == resource and most:
                 parameter.pop("int" if "int" in parameter else "float", None)
-                parameter["values"] = [ranges.tidy(most)]
+                parameter["values"] = [ranges.clean_float(most)]
         effect = f"each trial gets the maximum {resource}, and must report metrics while it trains"
         algorithm.note("algorithmName", f"hyperband becomes Random with ASHA pruning: {effect}")
     elif name == "pbt":

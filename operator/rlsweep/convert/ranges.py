@@ -9,7 +9,7 @@ from typing import Any
 _QUANTILES = 15
 
 
-def tidy(value: float) -> float | int:
+def clean_float(value: float) -> float | int:
     value = float(f"{value:.12g}")
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
@@ -20,7 +20,13 @@ def quantised(low: float, high: float, step: float, *, inside: bool) -> dict[str
     ends = Decimal(str(low)) / size, Decimal(str(high)) / size
     first, last = (math.ceil(ends[0]), math.floor(ends[1])) if inside else map(round, ends)
     kind = "int" if size == int(size) else "float"
-    return {kind: {"min": tidy(float(first * size)), "max": tidy(float(last * size)), "step": tidy(step)}}
+    return {
+        kind: {
+            "min": clean_float(float(first * size)),
+            "max": clean_float(float(last * size)),
+            "step": clean_float(step),
+        }
+    }
 
 
 def log_quantised(low: float, high: float, step: float) -> dict[str, Any]:
@@ -44,7 +50,7 @@ def listed(quantile: Callable[[float], float], step: float | None, *, ends: bool
     values = [
         round(value / step) * step if step else float(f"{value:.4g}") for value in map(quantile, shares)
     ]
-    return {"values": list(dict.fromkeys(map(tidy, values)))}
+    return {"values": list(dict.fromkeys(map(clean_float, values)))}
 
 
 def approximation_note(name: str, parameter: dict[str, Any]) -> str | None:

@@ -123,9 +123,9 @@ def _bounded(entry: Fields, shape: str, step: float | None) -> dict[str, Any]:
         )
     # Without _values, the bounds are natural logarithms.
     if shape == "log_uniform":
-        low, high = ranges.tidy(math.exp(low)), ranges.tidy(math.exp(high))
+        low, high = ranges.clean_float(math.exp(low)), ranges.clean_float(math.exp(high))
     elif shape == "inv_log_uniform":
-        low, high = ranges.tidy(math.exp(-high)), ranges.tidy(math.exp(-low))
+        low, high = ranges.clean_float(math.exp(-high)), ranges.clean_float(math.exp(-low))
     elif shape not in ("log_uniform_values", "inv_log_uniform_values"):
         raise entry.error(
             "distribution", "is not a W&B distribution; use one such as uniform or log_uniform_values"

@@ -20,8 +20,8 @@ def warn(status: TrialStatus, reason: str, message: str) -> None:
 
 def check_metrics(spec: SweepSpec, status: TrialStatus) -> None:
     """Keep one warning that names the Sweep's metrics which a command has not reported."""
-    questions = spec.scoring.metric_specs
-    seen = {*status.metrics, *(questions[key].metric for key in status.scores)}
+    specs = spec.scoring.metric_specs
+    seen = {*status.metrics, *(specs[key].metric for key in status.scores)}
     missing = [name for name in spec.scoring.metrics if name not in seen]
     earlier = [warning for warning in status.warnings if warning.reason == reasons.METRIC_NOT_REPORTED]
     if earlier and not missing:

@@ -120,4 +120,4 @@ def _first_failure(spec: SweepSpec, history: History) -> str:
         cure += "; after any other fix, raise retries" if status.reason == reasons.INVALID_CONFIG else ""
     else:
         cure = "Fix that, then raise retries to run the failed trials again"
-    return f"; {trial.name}: {status.reason}: {status.message}. {cure}"
+    return f"; {trial.name}: {status.reason}: {(status.message or '').rstrip('.')}. {cure}"

@@ -7,8 +7,10 @@ from typing import Any, Protocol, TypeVar
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.scoring import MetricSpec, Scoring
+from rlsweep.api.search import Parameter
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
+from rlsweep.api.values import to_json
 
 # The reasons with which the end of a sweep cuts its trials short.
 HALT_REASONS = (reasons.GOAL_REACHED, reasons.DEADLINE_EXCEEDED, reasons.SWEEP_FAILED)
@@ -45,7 +47,7 @@ class History:
         # By reason and index, the warnings of the ended trials.
         self.warnings: dict[str, dict[int, Cause]] = {}
         self._indexes: dict[type, Any] = {}
-        self._indexed_parameters: object = None
+        self._indexed_parameters: list[Parameter] = []
         for trial in trials:
             self.put(trial)
 
@@ -72,6 +74,10 @@ class History:
 
     def keep_indexes(self, kinds: Iterable[type[Index]], spec: SweepSpec) -> None:
         """Update these indexes with each `put` from now on. That changes no result, but saves time."""
+        old = self._indexed_parameters
+        if spec.parameters is not old and _as_json(spec.parameters) == _as_json(old):
+            # Most edits leave the parameters alone, and the indexes stay valid.
+            self._indexed_parameters = spec.parameters
         self._indexes = {kind: self.index(kind, spec) for kind in kinds}
         self._indexed_parameters = spec.parameters
 
@@ -104,6 +110,11 @@ class History:
             for key, metric_spec in self._metric_specs.items():
                 if leader := best_of([trial, self.leaders.get(key, trial)], key, metric_spec):
                     self.leaders[key] = leader
+
+
+def _as_json(parameters: list[Parameter]) -> str:
+    """For comparing, since in Python 1 equals true."""
+    return to_json([parameter.to_dict() for parameter in parameters])
 
 
 def is_search_trial(trial: Trial) -> bool:

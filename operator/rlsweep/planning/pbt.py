@@ -18,7 +18,6 @@ from rlsweep.api.values import json_size, normalise, to_json
 from rlsweep.metrics.reports import Summary
 from rlsweep.metrics.scores import window_mean
 from rlsweep.planning.history import History
-from rlsweep.planning.samplers.random import RandomSampler
 from rlsweep.planning.samplers.space import Axis, Configuration, Space
 
 # Ray Tune's defaults.
@@ -27,12 +26,6 @@ _FACTORS = {-1: 0.8, 1: 1.2}
 # A factor would never leave 0, and would throw a discount of 0.99 against its bounds.
 _SHARE_OF_RANGE = 0.1
 _TRIES = 20
-
-
-class PbtSampler(RandomSampler):
-    """Draws the first population at random. Later configurations are clones; see `round_result`."""
-
-    adaptive = True
 
 
 @dataclass
@@ -164,18 +157,18 @@ def _rounds_done(trial: Trial) -> int:
 def perturb(space: Space, parent: Configuration, rng: random.Random) -> Configuration:
     """A configuration that is mostly near `parent`, and differs from it unless there is no other."""
     for _ in range(_TRIES):
-        point: Configuration = {}
+        clone: Configuration = {}
         for axis in space.axes:
-            if not axis.applies(point):
+            if not axis.applies(clone):
                 continue
             known = axis.name in parent and axis.holds(parent[axis.name])
             if known and rng.random() >= _RESAMPLED:
-                point[axis.name] = _nudge(axis, parent[axis.name], rng.choice((-1, 1)))
+                clone[axis.name] = _nudge(axis, parent[axis.name], rng.choice((-1, 1)))
             else:
-                point[axis.name] = axis.quantile(rng.random())
-        if to_json(point) != to_json(parent):
+                clone[axis.name] = axis.quantile(rng.random())
+        if to_json(clone) != to_json(parent):
             break
-    return point
+    return clone
 
 
 def _nudge(axis: Axis, value: Any, direction: int) -> Any:

@@ -74,7 +74,11 @@ def degraded_cause(sweep: Sweep, history: History, active: list[Trial]) -> Cause
             "set spec.storage in a new Sweep, or a default in the chart"
         )
         found.append(Cause(reason=reasons.NO_STORAGE, message=message))
-    return Cause(reason=found[0].reason, message=". ".join(c.message for c in found)) if found else None
+    return (
+        Cause(reason=found[0].reason, message=". ".join(c.message.rstrip(".") for c in found))
+        if found
+        else None
+    )
 
 
 def _wait_of(trial: Trial) -> Cause | None:

@@ -40,7 +40,7 @@ class ObjectCache(Generic[_V]):
         self._gone: dict[str, _V] = {}
         # Everything up to this version is known, so an event from before it is stale.
         self._listed = 0
-        # The uids of the Trials whose children have changed.
+        # The uids of the Trials whose objects have changed.
         self.touched: set[str] = set()
 
     def of(self, trial: str) -> list[_V]:
@@ -67,7 +67,7 @@ class ObjectCache(Generic[_V]):
             self._by_trial.pop(view.trial, None)
 
     def relist(self, listed: Iterable[_V], version: int, trial: str | None = None) -> None:
-        """Take in a list, as of `version`, of the whole sweep's children or of one trial's."""
+        """Take in a list, as of `version`, of the whole sweep's objects or of one trial's."""
         views = {view.uid: view for view in listed}
         known = self.of(trial) if trial else [v for own in self._by_trial.values() for v in own.values()]
         for view in views.values():

@@ -1,4 +1,4 @@
-"""Lists a sweep's children. Sweeps that ask at the same time, as after a restart, share one list.
+"""Lists a sweep's Trials, Jobs or pods. Sweeps that ask at the same time, as after a restart, share one list.
 
 To answer a label selector, the API server may read all of the namespace, so a list for each sweep would
 cost the square of their number.
@@ -34,7 +34,7 @@ class Lists:
         return list(self._serving.values())
 
     async def each(self, kind: Kind, namespace: str, uid: str, take: Callable[[Object], None]) -> int:
-        """Hand `take` each child in a list that begins after this call. Returns the list's version."""
+        """Hand `take` each object in a list that begins after this call. Returns the list's version."""
         key, asker = (kind, namespace), _Asker(uid, take)
         self._waiting[key].append(asker)
         if key not in self._serving:

@@ -74,7 +74,7 @@ class WaitCauses:
         self._events = {uid: seen for uid, seen in self._events.items() if now - seen[0] < 30 * GRACE}
         asked, event = self._events.get(view.uid, (None, None))
         recent = sum(now - at < GRACE for at, _ in self._events.values())
-        allowed = 1 if self._context.crowded else _LOOK_UPS_PER_GRACE
+        allowed = 1 if self._context.many_sweeps else _LOOK_UPS_PER_GRACE
         if (asked is None or now - asked >= GRACE) and recent < allowed:
             selector = f"involvedObject.uid={view.uid}"
             events = await self._context.kube.items(EVENTS, self._namespace, fieldSelector=selector)
@@ -106,8 +106,8 @@ def _reason_of(event: Object) -> str:
 def _concerns_start(event: Object) -> bool:
     """Whether it reports progress or a problem. The scheduler's message is read from the pod instead."""
     reason = event.get("reason", "")
-    hindering = reason.startswith(("Failed", "NetworkNotReady")) and reason != "FailedScheduling"
-    return bool(reason and event.get("message")) and (event.get("type") == "Normal" or hindering)
+    problem = reason.startswith(("Failed", "NetworkNotReady")) and reason != "FailedScheduling"
+    return bool(reason and event.get("message")) and (event.get("type") == "Normal" or problem)
 
 
 def held(job: JobView) -> Cause:

@@ -11,7 +11,8 @@ SAMPLERS = {
     "Random": "rlsweep.planning.samplers.random:RandomSampler",
     "Sobol": "rlsweep.planning.samplers.sobol:SobolSampler",
     "TPE": "rlsweep.planning.samplers.tpe:TpeSampler",
-    "PBT": "rlsweep.planning.pbt:PbtSampler",
+    # This draws the first population. The clones come from planning/pbt.py.
+    "PBT": "rlsweep.planning.samplers.random:RandomSampler",
 }
 
 

@@ -31,8 +31,8 @@ class Axis:
             continuous = isinstance(self.range, FloatRange) and self.range.step is None and span > 0
             self.size = None if continuous else span // self._step + 1
 
-    def applies(self, point: Configuration) -> bool:
-        return self.parent is None or (self.parent in point and to_json(point[self.parent]) in self.when)
+    def applies(self, chosen: Configuration) -> bool:
+        return self.parent is None or (self.parent in chosen and to_json(chosen[self.parent]) in self.when)
 
     def at(self, position: int) -> Any:
         if self.range is None:
@@ -85,11 +85,11 @@ class Space:
 
     def quantiles(self, shares: Sequence[float]) -> Configuration:
         """The configuration at a place in the unit cube. Give one share from 0 to 1 for each axis."""
-        point: Configuration = {}
+        chosen: Configuration = {}
         for axis, share in zip(self.axes, shares, strict=True):
-            if axis.applies(point):
-                point[axis.name] = axis.quantile(share)
-        return point
+            if axis.applies(chosen):
+                chosen[axis.name] = axis.quantile(share)
+        return chosen
 
     def _walk(
         self, depth: int, partial: Configuration, start: Configuration | None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rlsweep.api.search import IntRange
+from rlsweep.api.values import normalise
 from rlsweep.planning.samplers.base import Sampler, SearchState, library_seed
 from rlsweep.planning.samplers.observations import Observation
 from rlsweep.planning.samplers.space import Axis, Configuration, Space
@@ -43,7 +44,7 @@ class TpeSampler(Sampler):
             configuration: Configuration = {}
             for axis in space.axes:
                 if axis.applies(configuration):
-                    configuration[axis.name] = _value(trial, axis)
+                    configuration[axis.name] = normalise(_value(trial, axis))
             yield configuration
 
 
