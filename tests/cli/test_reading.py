@@ -182,3 +182,11 @@ def test_the_board_shows_time_left_and_the_cause_of_a_stall():
     play.plan()
     text = " ".join(line for _, line in board(play.sweep, trials, None, later, 20))
     assert "Stalled (Unschedulable)" in text and "0/1 nodes have a GPU" in text and "left" in text
+
+
+def test_a_tie_is_shown_with_the_other_configurations_parameters(laptop):
+    trainer = python("report(score=params['x'] + int(os.environ['RLSWEEP_SEED']) % 2 * 9)")
+    sweep = manifest(trainer=trainer, parameters=grid(x=[1, 2]), objective=SCORE, repeats=2)
+    [tied] = laptop.run(sweep)["status"]["best"]["tiedWith"]
+    for command in ("best", "watch"):
+        assert f"not significantly better than x=1 ({tied})" in cli(command, laptop.runs / "test").stdout

@@ -11,12 +11,20 @@ from sweeps import ROOT, manifest
 
 
 def test_one_file_one_registry_line_and_a_name_add_a_sampler(laptop, tmp_path):
-    module, entry, names = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S)
+    module, entry, names, adaptive = re.findall(
+        r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S
+    )
     package = shutil.copytree(ROOT / "operator/rlsweep", tmp_path / "source/rlsweep")
-    (package / "planning/samplers/corners.py").write_text(module)
+    (package / "planning/samplers/corners.py").write_text(module + adaptive)
+    entry += entry.replace("Corners", "Mutation")
+    names = names.replace("]", ', "Mutation"]')
     registry, api = package / "planning/samplers/__init__.py", package / "api/search.py"
     registry.write_text(registry.read_text().replace("SAMPLERS = {\n", "SAMPLERS = {\n" + entry))
-    api.write_text(re.sub(r"(?m)^Algorithm = .*\n", names, api.read_text()))
+    api.write_text(
+        re.sub(r"(?m)^Algorithm = .*\n", names, api.read_text()).replace(
+            "ADAPTIVE = (", 'ADAPTIVE = ("Mutation", '
+        )
+    )
     env = os.environ | {"PYTHONPATH": str(package.parent)}
 
     suite = [
@@ -26,7 +34,7 @@ def test_one_file_one_registry_line_and_a_name_add_a_sampler(laptop, tmp_path):
         "-q",
         "tests/planning/test_samplers.py",
         "-k",
-        "Corners or registry",
+        "Corners or Mutation or registry",
     ]
     done = subprocess.run(suite, cwd=ROOT, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

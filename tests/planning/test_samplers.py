@@ -66,7 +66,9 @@ def test_suggestions_lie_in_the_space_and_never_repeat(name):
 @pytest.mark.parametrize("parallelism", [1, 20])
 def test_a_finite_space_is_used_up_and_then_the_sweep_ends(name, parallelism):
     game = Playground(**spec_for(name, FINITE, trials=99, parallelism=parallelism))
-    assert (len(set(map(json.dumps, game.run_all(score)))), game.status.done) == (15, "15/15")
+    assert (len(set(map(json.dumps, game.run_all(score)))), game.status.done) == (15, "15/15"), (
+        "the space has 15 configurations; is a candidate outside it?"
+    )
 
 
 @each_sampler

@@ -89,7 +89,9 @@ def _explain(details: ErrorDetails) -> tuple[Location, str]:
     elif kind == "missing":
         message = "is required; add it"
     elif kind in ("model_type", "dict_type"):
-        message = "must be a map of fields"
+        message = "must be a map of fields, written like {field: value}"
+    elif kind == "list_type":
+        message = "must be a list, written like [first, second]"
     elif kind == "string_type" and isinstance(given, bool | int | float):
         message = f"must be text, but YAML reads this as {str(given).lower()}; put it in quotes"
     elif kind in ("int_type", "float_type", "bool_type") and isinstance(given, str):

@@ -70,7 +70,11 @@ def best(output: str | None, **options: Any) -> None:
     if output:
         return click.echo(document(found.to_dict(), output))
     state = sweep.get()
-    click.echo(best_details(state, metric_spec_for(state, **metric_spec), found))
+    click.echo(
+        best_details(
+            state, metric_spec_for(state, **metric_spec), found, sweep.trials() if found.tied_with else []
+        )
+    )
 
 
 @click.command()

@@ -14,7 +14,7 @@ from rlsweep.cli.options import cluster_options, dir_option, find, output_option
 @click.option("-A", "--all-namespaces", is_flag=True, help="List the Sweeps in every namespace.")
 @output_option("json", "yaml", "wide", "name")
 def list_sweeps(output: str | None, **where: Any) -> None:
-    """List the Sweeps in a namespace or in a run folder."""
+    """List the Sweeps in a namespace, or the local runs in a folder."""
     from rlsweep.cli.text import document, duration, number, parameters, table
     from rlsweep.client.sdk import sweeps
     from rlsweep.metrics.lines import printable

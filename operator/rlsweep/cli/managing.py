@@ -78,16 +78,17 @@ def submit(
     failed = False
     for handle in handles if wait or output else ():
         try:
-            result = follow_to_the_end(handle, stdout=False, past_suspension=False) if wait else handle.get()
+            last = follow_to_the_end(handle, stdout=False, past_suspension=False) if wait else None
         except KeyboardInterrupt:
             say(f"the sweep keeps running; follow it with rlsweep watch {handle.name}")
             raise
+        result = last.sweep if last else handle.get()
         if output == "yaml":
             click.echo("---\n" + document(result.to_dict(), output))
         elif output:
             click.echo(json.dumps(result.to_dict()) if output == "json" else handle.name)
         else:
-            click.echo(describe_result(result))
+            click.echo(describe_result(result, last.trials if last else []))
         failed |= wait and result.status.phase != "Succeeded"
     sys.exit(1 if failed else 0)
 

@@ -18,7 +18,7 @@ from rlsweep.cli.options import PATH, say, set_option
     type=PATH,
     default="runs",
     show_default=True,
-    help="The run folder. Each Sweep keeps its files in DIR/NAME/.",
+    help="Where to keep runs. Each Sweep gets the folder DIR/NAME/.",
 )
 @click.option("-o", "--output", type=click.Choice(["json"]), help="Print each final Sweep as a line of JSON.")
 @click.option(
@@ -76,6 +76,6 @@ def run(
             say("interrupted; run the same command again to resume")
             raise
         result = done.get()
-        click.echo(json.dumps(result.to_dict()) if output else describe_result(result))
+        click.echo(json.dumps(result.to_dict()) if output else describe_result(result, done.trials()))
         failed |= result.status.phase != "Succeeded"
     sys.exit(1 if failed else 0)

@@ -66,25 +66,25 @@ def document(value: Any, output: str) -> str:
     return to_yaml(value).rstrip("\n")
 
 
-def describe_result(sweep: Sweep) -> str:
+def describe_result(sweep: Sweep, trials: list[Trial]) -> str:
     status = sweep.status
     cause = status.ending or status.condition("Suspended")
     lines = [f"{sweep.metadata.name} {status.phase}" + (f": {printable(cause.message)}" if cause else "")]
     if status.best:
-        lines += describe_best("best", status.best)
+        lines += describe_best("best", status.best, trials)
     for ranking in status.rankings:
-        lines += describe_best(printable(ranking.name), ranking)
+        lines += describe_best(printable(ranking.name), ranking, trials)
     return "\n".join(lines)
 
 
-def describe_best(title: str, best: Best) -> list[str]:
+def describe_best(title: str, best: Best, trials: list[Trial]) -> list[str]:
     configuration = parameters(best.parameters)
     lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {configuration}"]
-    lines += [f"    {spread}"] if (spread := _seeds_summary(best)) else []
+    lines += [f"    {spread}"] if (spread := _seeds_summary(best, trials)) else []
     return [*lines, f"    {printable(best.checkpoint)}"] if best.checkpoint else lines
 
 
-def _seeds_summary(best: Best) -> str | None:
+def _seeds_summary(best: Best, trials: list[Trial]) -> str | None:
     if best.seeds is None:
         return None
     text = f"the mean of {best.seeds} seed{'s' * (best.seeds != 1)}"
@@ -92,17 +92,23 @@ def _seeds_summary(best: Best) -> str | None:
         text += f", of which {best.failed_seeds} failed"
     if best.interval:
         text += f", 95% interval {number(best.interval.low)} to {number(best.interval.high)}"
-    return text + (f"; not significantly better than {', '.join(best.tied_with)}" if best.tied_with else "")
+    known = {
+        t.name: f"{parameters(t.spec.parameters)} ({t.name})"
+        for t in trials
+        if t.name in (best.tied_with or ())
+    }
+    tied = ", ".join(known.get(name, name) for name in best.tied_with or ())
+    return text + (f"; not significantly better than {tied}" if tied else "")
 
 
-def best_details(sweep: Sweep, by: MetricSpec, best: Best) -> str:
+def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) -> str:
     so_far = "" if sweep.status.ending else " (so far)"
     kept = best.checkpoint or "none was kept"
     kept += "" if best.checkpoint_step is None else f" (step {best.checkpoint_step})"
     rows = [
         ["trial:", best.trial + so_far],
         ["value:", f"{number(best.value)} at step {best.step}"],
-        *([["seeds:", spread]] if (spread := _seeds_summary(best)) else []),
+        *([["seeds:", spread]] if (spread := _seeds_summary(best, trials)) else []),
         ["by:", printable(f"{by.mode} of {by.metric}, scope {by.scope}, window {by.window}")],
         ["checkpoint:", printable(kept)],
     ]

@@ -9,13 +9,13 @@ import click
 from rlsweep.cli.options import find, say, sweep_options
 
 if TYPE_CHECKING:
-    from rlsweep.api.sweep import Sweep
+    from rlsweep.client.backends.base import Snapshot
     from rlsweep.client.handle import SweepHandle
 
 _COLOURS = ("cyan", "green", "magenta", "yellow", "blue")
 
 
-def follow_to_the_end(sweep: "SweepHandle", *, stdout: bool, past_suspension: bool = True) -> "Sweep":
+def follow_to_the_end(sweep: "SweepHandle", *, stdout: bool, past_suspension: bool = True) -> "Snapshot":
     from rlsweep.cli.display import progress_display
 
     with progress_display(stdout=stdout) as display:
@@ -23,7 +23,7 @@ def follow_to_the_end(sweep: "SweepHandle", *, stdout: bool, past_suspension: bo
             display.update(state.sweep, state.trials, state.trouble)
             if state.sweep.spec.suspend and state.sweep.status.phase == "Suspended" and not past_suspension:
                 break
-    return state.sweep
+    return state
 
 
 @click.command()
@@ -35,9 +35,9 @@ def watch(**where: Any) -> None:
     """
     from rlsweep.cli.text import describe_result
 
-    result = follow_to_the_end(find(**where), stdout=True)
-    click.echo(describe_result(result))
-    sys.exit(0 if result.status.phase == "Succeeded" else 1)
+    last = follow_to_the_end(find(**where), stdout=True)
+    click.echo(describe_result(last.sweep, last.trials))
+    sys.exit(0 if last.sweep.status.phase == "Succeeded" else 1)
 
 
 @click.command()

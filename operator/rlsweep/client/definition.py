@@ -60,7 +60,9 @@ def load_file(file: Path, changes: Sequence[str] = ()) -> tuple[list[Sweep], lis
         try:
             sweep = parse_document(document, file)
         except BadInput as error:
-            raise BadInput(f"{error} (with --set {', '.join(changed)})" if changed else str(error)) from None
+            raise BadInput(
+                f"{error} (in the file as changed with --set {', '.join(changed)})" if changed else str(error)
+            ) from None
         if sweeps.setdefault(sweep.metadata.name, sweep) is not sweep:
             line = document.line_of(("metadata", "name"))
             raise BadInput(f"{file}:{line}: metadata.name: {sweep.metadata.name} is used twice; rename one")

@@ -99,7 +99,10 @@ def outcome(spec: SweepSpec, history: History, best: Best | None, halt: Ending |
         score = f"is {best.value:g}" if best else "is missing"
         message = f"the best score {score}, but require is {objective.require:g}"
         return Ending(False, reasons.REQUIREMENT_NOT_MET, message)
-    return halt or Ending(True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded")
+    pruned = f" ({count} pruned)" if (count := history.ended_counts["Pruned"]) else ""
+    return halt or Ending(
+        True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded{pruned}"
+    )
 
 
 def _first_failure(spec: SweepSpec, history: History) -> str:
@@ -118,6 +121,8 @@ def _first_failure(spec: SweepSpec, history: History) -> str:
     elif spec.trainer.bundled and status.reason in (reasons.NO_METRIC, reasons.INVALID_CONFIG):
         cure = "To change the objective or config, use a new Sweep name"
         cure += "; after any other fix, raise retries" if status.reason == reasons.INVALID_CONFIG else ""
+    elif status.reason == reasons.NO_METRIC:
+        cure = "Fix the program and raise retries, or correct the objective under a new Sweep name"
     else:
         cure = "Fix that, then raise retries to run the failed trials again"
     return f"; {trial.name}: {status.reason}: {(status.message or '').rstrip('.')}. {cure}"

@@ -22,7 +22,10 @@ class Pruner(Protocol):
         ...
 
     def threshold(self, pruning: Pruning, earlier: Sequence[float]) -> float | None:
-        """From the `reference_score` of each earlier trial at a rung, ascending. None prunes nothing."""
+        """The score below which a trial is pruned at a rung, or None to let every trial continue.
+
+        `earlier` holds the `reference_score` of each trial that reached the rung before, lowest first.
+        """
         ...
 
     def own_score(self, scores: Sequence[float]) -> float:

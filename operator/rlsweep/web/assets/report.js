@@ -22,7 +22,8 @@ function showWinner(section, data) {
     element("p", {}, spread),
   );
   if (best.seeds > 1) drawSeeds(section, data);
-  if (best.tiedWith?.length) section.append(element("p", { className: "trouble" }, `On these seeds, it is not significantly better than the configurations of ${best.tiedWith.slice(0, 4).join(", ")}${best.tiedWith.length > 4 ? ` and ${best.tiedWith.length - 4} more` : ""}.`));
+  const tied = (best.tiedWith ?? []).map((name) => `${parametersText(data.trials.find((trial) => trial.name === name)?.parameters ?? {})} (${name})`);
+  if (tied.length) section.append(element("p", { className: "trouble" }, `Not significantly better than ${tied.slice(0, 2).join(" or ")}${tied.length > 2 ? ` or ${tied.length - 2} more` : ""}.`));
   const names = data.parameters.filter((name) => Object.hasOwn(best.parameters, name));
   section.append(
     plainTable(null, names.map((name) => [name, shown(best.parameters[name], 6)])),
