@@ -129,13 +129,15 @@ def key_value_pattern(metrics: Iterable[str]) -> re.Pattern[str]:
 def flatten(result: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """The leaves of a nested result, in order, with their names joined by slashes as in Ray Tune."""
     # A stack, because a report may be nested deeper than Python can recurse.
-    stack = [(str(key), value) for key, value in result.items()][::-1]
+    stack = [("", iter(result.items()))]
     while stack:
-        name, value = stack.pop()
-        if isinstance(value, Mapping):
-            stack += [(f"{name}/{key}", inner) for key, inner in value.items()][::-1]
-        else:
-            yield name, value
+        prefix, items = stack.pop()
+        for key, value in items:
+            # Nearly every value is a float, and that check is far cheaper than the one for a Mapping.
+            if type(value) is not float and isinstance(value, Mapping):
+                stack += [(prefix, items), (f"{prefix}{key}/", iter(value.items()))]
+                break
+            yield f"{prefix}{key}", value
 
 
 def _number(value: Any) -> float | None:
@@ -150,7 +152,7 @@ def _number(value: Any) -> float | None:
 def _numbers(metrics: dict[str, Any]) -> Iterator[tuple[str, float]]:
     for name, value in flatten(metrics):
         usable = len(name) <= limits.METRIC_NAME_LENGTH and name.isprintable()
-        if usable and (number := _number(value)) is not None:
+        if usable and (number := value if type(value) is float else _number(value)) is not None:
             yield name, number
 
 
