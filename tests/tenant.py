@@ -66,8 +66,13 @@ class Tenant:
         volume = {"capacity": size, "accessModes": [mode], "claimRef": {"name": name, "namespace": self.name}}
         volume |= (source or {"hostPath": {"path": str(self.volume)}}) | more
         self.create("PersistentVolume", f"{self.name}-{name}", spec=volume)
+        # A claim that comes before its volume is Available may be bound only at the next resync, in 15 s.
+        path = f"api/v1/persistentvolumes/{self.name}-{name}"
+        until(lambda: json.loads(self.read(path))["status"]["phase"] == "Available")
         claim = {"accessModes": [mode], "storageClassName": "", "resources": {"requests": size}}
         self.create("PersistentVolumeClaim", name, spec=claim | {"volumeName": f"{self.name}-{name}"})
+        # Until then its pods are Unschedulable, which is not the wait that any test means to time.
+        until(lambda: self.get("persistentvolumeclaims", f"/{name}")["status"]["phase"] == "Bound")
 
     def submit(self, name="test", labels=None, **spec):
         """Apply a Sweep. Unless told otherwise, it uses the claim, and a command runs in the plain image."""
