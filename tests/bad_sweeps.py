@@ -7,6 +7,7 @@ X = grid(x=[1, 2])
 PBT = {"search": {"algorithm": "PBT", "pbt": {"interval": 2}}, "parameters": X, "maxTrials": 2}
 SCORED = {"objective": SCORE}
 ASHA = {"pruning": {"algorithm": "ASHA"}}
+TASKS = {"tasks": [{"name": "a"}, {"name": "b"}]}
 CONFIRM = {"confirm": {"top": 2, "seeds": 2}}
 
 
@@ -70,6 +71,22 @@ BAD_SPECS = {
     "confirm with no objective": (CONFIRM, "spec.objective", "compare"),
     "PBT with no objective": (PBT, "spec.objective", "compare"),
     "no room for the repeats": ({"repeats": 3, "maxTrials": 2}, "spec.maxTrials", "every repeat"),
+    "logit up to one": (_range(float={"min": 0.9, "max": 1, "logit": True}), "float.logit", "below 1"),
+    "logit and log": (
+        _range(float={"min": 0.1, "max": 0.9, "logit": True, "log": True}),
+        "float.logit",
+        "excludes",
+    ),
+    "values and an expression": (_range(values=[1], expression="2"), "spec.parameters[0]", "exactly one"),
+    "GP with no objective": ({"search": {"algorithm": "gp"}, "maxTrials": 2}, "spec.objective", "compare"),
+    "same task": ({"tasks": [{"name": "a"}] * 2}, "spec.tasks", "same name"),
+    "empty range": (
+        {"tasks": [{"name": "a", "range": {"low": 1, "high": 1}}]},
+        "tasks[0].range.low",
+        "below",
+    ),
+    "no room for the tasks": (TASKS | {"repeats": 2, "maxTrials": 3}, "spec.maxTrials", "every task"),
+    "PBT on tasks": (SCORED | PBT | TASKS, "spec.tasks", "remove tasks"),
     "zero repeats": ({"repeats": 0}, "spec.repeats", "greater than or equal to 1"),
     "pruned repeats": (SCORED | ASHA | {"repeats": 2}, "spec.pruning", "use confirm"),
     "confirm on a swept seed": (

@@ -45,6 +45,45 @@ POPULATION = {
 }
 
 
+# The two tasks pull x in opposite directions, and the one with the small returns pulls harder.
+_TWO_TASKS = """
+    import random
+    assert params["y"] == 1 - params["x"] and params["x"] < 0.9
+    open(folder + "/ckpt", "w").write(params["env"])
+    luck = random.Random(os.environ["RLSWEEP_SEED"]).uniform(-0.01, 0.01)
+    report(checkpoint="ckpt", score=100 * (params["x"] + luck) if params["env"] == "Big" else params["y"])
+"""
+TASKS = {
+    "trainer": python(_TWO_TASKS),
+    "tasks": [
+        {"name": "big", "config": {"env": "Big"}, "range": {"low": 0, "high": 1000}},
+        {"name": "small", "config": {"env": "Small"}, "range": {"low": 0, "high": 1}},
+    ],
+    "parameters": [
+        {"name": "x", "float": {"min": 0.01, "max": 0.99, "logit": True}},
+        {"name": "y", "expression": "1 - x"},
+    ],
+    "constraints": ["x < 0.9"],
+    "search": {"algorithm": "GP", "first": [{"x": 0.5}, {"x": 0.01}]},
+    "objective": SCORE,
+    "confirm": {"top": 1, "seeds": 2},
+    "maxTrials": 6,
+    "parallelism": 4,
+}
+
+
+def check_tasks(status, trials, folder_of):
+    assert [trial["spec"]["task"] for trial in trials] == ["big", "small"] * 5
+    assert [trial["spec"]["parameters"]["x"] for trial in trials[:4]] == [0.5, 0.5, 0.01, 0.01]
+    best, by_name = status["best"], {trial["metadata"]["name"]: trial for trial in trials}
+    assert (best["parameters"], best["seeds"], status["done"]) == ({"x": 0.01, "y": 0.99}, 2, "10/10")
+    assert best["interval"]["low"] < best["value"] == pytest.approx(0.4955, abs=0.001)
+    assert [task["value"] for task in best["tasks"]] == [pytest.approx(1, abs=1), 0.99]
+    for task in best["tasks"]:
+        assert task["checkpoint"].endswith(f"{task['trial']}/ckpt")
+        assert (folder_of(by_name[task["trial"]]) / "ckpt").read_text().lower() == task["name"]
+
+
 def check_flagship(status, trials, folder_of):
     ends = [(trial["status"]["phase"], trial["status"]["value"]) for trial in trials]
     assert ends == [("Succeeded", 10), ("Pruned", -1), ("Pruned", -2), ("Succeeded", 7), ("Succeeded", 6)]

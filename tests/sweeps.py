@@ -55,6 +55,11 @@ def grid(**values):
     return [{"name": name, "values": list(listed)} for name, listed in values.items()]
 
 
+def search(algorithm, **more):
+    # With an interval that no trial reaches, PBT only draws its first population.
+    return {"algorithm": algorithm} | more | ({"pbt": {"interval": 99}} if algorithm == "PBT" else {})
+
+
 def condition(sweep, kind):
     """The condition of that type, if it holds."""
     held = [c for c in sweep.get("status", {}).get("conditions", []) if c["status"] == "True"]

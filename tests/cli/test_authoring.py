@@ -28,12 +28,14 @@ def test_each_starter_is_valid_also_with_its_suggestions_taken(tmp_path, trainer
     cli("init", file, "--trainer", trainer, "--name", "123")
     checked = cli("validate", file)
     assert (checked.stdout.splitlines()[0], checked.stderr) == (
-        "123 is valid: 4 trials by Random, 2 at a time",
+        "123 is valid: 32 trials by GP, 2 at a time",
         "",
     )
     assert "File exists" in refusal("init", file)
-    file.write_text(file.read_text().replace("# pruning", "pruning").replace("# confirm", "confirm"))
-    assert cli_json("validate", file)[0]["total"] == 10
+    file.write_text(file.read_text().replace("# pruning", "pruning"))
+    assert cli_json("validate", file)[0]["total"] == 32
+    cli("init", other := tmp_path / "other.yaml")
+    assert load(other).spec.search.seed != load(file).spec.search.seed
     jsonschema.validate(
         load_documents(file)[0].value, json.loads((tmp_path / ".rlsweep-schema.json").read_text())
     )

@@ -180,7 +180,8 @@ def test_wandbs_distributions(convert, given, wanted):
     assert spec["parameters"] == [{"name": "x", **wanted}]
     assert spec["pruning"] == {"algorithm": "ASHA", "grace": 3, "reductionFactor": 3}
     assert ("quantiles" in notes) == ("values" in wanted)
-    assert all(word in notes for word in ("becomes TPE", "no run_cap", "early_terminate.strict"))
+    assert all(word in notes for word in ("no run_cap", "early_terminate.strict"))
+    assert spec["search"] == {"algorithm": "GP"}
 
 
 def test_a_tune_experiment(convert, tmp_path):

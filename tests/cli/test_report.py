@@ -135,6 +135,19 @@ def test_seeds_are_grouped_failures_explained_and_text_stays_text(show):
     )
 
 
+def test_tasks_and_failed_seeds_are_shown_with_the_winner(show):
+    trials = [trial(at, {"x": "a"}, value, steps=4) for at, value in enumerate([500, 1, 700])]
+    trials.append(trial(3, {"x": "a"}, 0, phase="Failed", scores={}))
+    for each, task in zip(trials, ["big", NASTY[:63]] * 2, strict=True):
+        each.spec.task = task
+    tasks = [{"name": "big", "range": {"low": 0, "high": 1000}}, {"name": NASTY[:63]}]
+    page = show(trials, parameters=grid(x="a"), objective=SCORE, repeats=2, tasks=tasks)
+    assert "Mean of 2 seeds on each of 2 tasks, 1 of them failed" in page.inner_text("#winner")
+    cells = page.locator("#winner td").all_text_contents()
+    assert cells[:6] == ["big", "600", "test-2", NASTY[:63], "1", "test-1"]
+    assert "big (2 seeds)" in page.text_content("#curves .legend") and page.locator("img").count() == 0
+
+
 def test_a_schedule_is_shown_for_pbt(show):
     trials = [trial(0, {"x": 1}, 5, steps=4), trial(1, {"x": 2}, 9, steps=4)]
     parent = {"trial": "test-0", "checkpoint": {"path": "c", "step": 2}, "round": 1, "replaces": "test-9"}

@@ -58,9 +58,11 @@ def test_only_what_gives_scores_their_meaning_is_fixed(tenant):
         "pruning": {"algorithm": "ASHA"},
         "search": {"algorithm": "Grid"},
     }
-    tenant.submit(**constants, config={"a": {"b": 1}}, stop={"a": 1}, suspend=True)
+    task = {"name": "a", "config": {"env": {"id": "A"}}, "range": {"low": 0, "high": 1.5}}
+    tenant.submit(**constants, config={"a": {"b": 1}}, tasks=[task], stop={"a": 1}, suspend=True)
     refused = {
         "config": {"config": {"a": {"b": 2}}},
+        "tasks": {"tasks": [task | {"config": {"env": {"id": "B"}}}]},
         "objective.mode": {"objective": {"mode": "Min"}},
         "objective.metric": {"objective": None},
         "stop": {"stop": {"a": {"atMost": 1}}},
@@ -76,6 +78,7 @@ def test_only_what_gives_scores_their_meaning_is_fixed(tenant):
         assert f"{field} cannot change" in tenant.kubectl(*patch, check=False).stderr
     tenant.edit(objective={"goal": 3}, parameters=grid(x=[1]), trainer={"command": ["false"]}, retries=2)
     assert tenant.sweep()["metadata"]["generation"] == 2
+    tenant.edit(tasks=[task], search={"first": [{"x": 1}]}, constraints=["x > 0"])
     tenant.edit(**json.loads(json.dumps(constants).lower()))
     assert tenant.sweep()["spec"]["objective"]["mode"] == "max"
 

@@ -3,8 +3,11 @@ from pathlib import Path
 
 import numpy as np
 
-from search_sweeps import FLAGSHIP, POPULATION, check_flagship, check_population
-from sweeps import manifest
+from in_process import cli
+from rlsweep.api.sweep import SweepStatus
+from rlsweep.cluster.kube.events import sweep_events
+from search_sweeps import FLAGSHIP, POPULATION, TASKS, check_flagship, check_population, check_tasks
+from sweeps import SCORE, grid, manifest, python
 
 # Never ends by itself, and is far faster than any signal.
 FUNCTION = """
@@ -27,6 +30,38 @@ def test_tpe_with_pruning_and_confirmation(laptop):
     check_flagship(status, laptop.trials(), laptop.folder)
     more = laptop.run(manifest(**FLAGSHIP | {"confirm": {"top": 1, "seeds": 3}}))["status"]
     assert (more["best"]["seeds"], more["best"]["value"]) == (3, 6)
+
+
+def test_gp_over_tasks_with_a_constraint(laptop):
+    check_tasks(laptop.run(manifest(**TASKS))["status"], laptop.trials(), laptop.folder)
+    shown = cli("best", "test", "--dir", laptop.runs).stdout
+    assert "2 seeds on each of 2 tasks" in shown and "small: 0.99, by test-" in shown
+    assert "x=0.5 y=0.5 on big" in cli("trials", "test", "--dir", laptop.runs).stdout
+    assert '"task"' in cli("trials", "test", "--dir", laptop.runs, "-o", "csv").stdout
+
+
+def test_failed_seeds_are_shown_wherever_the_winner_is(laptop):
+    program = python('report(score=500 if int(sys.argv[1]) < 2 else float("nan"))')["command"]
+    trainer = {"command": [*program, "${trial.index}"]}
+    sweep = laptop.run(manifest(trainer=trainer, objective=SCORE, confirm={"top": 1, "seeds": 5}))
+    assert "interval" not in sweep["status"]["best"]
+    where = ("--dir", laptop.runs)
+    for arguments in (["list"], ["best", "test"], ["trials", "test", "--ranked"], ["watch", "test"]):
+        assert "4 failed seeds of 5" in cli(*arguments, *where).output, arguments
+    [*_, complete, _] = sweep_events(SweepStatus(), SweepStatus.model_validate(sweep["status"]))
+    assert complete.message.endswith("with 500 and 4 failed seeds of 5")
+
+
+def test_a_ppo_grid_whose_first_three_points_are_invalid_reaches_the_valid_ones(laptop):
+    sweep = manifest(
+        trainer={"rllib": {"algorithm": "PPO", "env": "CartPole-v1"}},
+        config={"num_epochs": 1, "minibatch_size": 128},
+        parameters=grid(train_batch_size_per_learner=[64, 128], lr=[0.01, 0.001, 0.0001]),
+        objective={"metric": "env_runners/episode_return_mean", "mode": "Max"},
+        stop={"training_iteration": 1},
+    )
+    laptop.run(sweep)
+    assert [trial["status"]["phase"] for trial in laptop.trials()] == ["Failed"] * 3 + ["Succeeded"] * 3
 
 
 def test_pbt_of_a_command_with_fewer_slots_than_trials(laptop):

@@ -69,15 +69,16 @@ def test_preemption_is_free_and_failures_are_not():
     assert (status.message, ending(game)) == ("exited with code 3: boom", ("Failed", "NoTrialSucceeded"))
 
 
-def test_three_first_failures_fail_the_sweep_and_more_retries_revive_it():
-    game = Playground(parameters=grid(x=range(5)), parallelism=2)
-    for index in range(3):
+def test_failures_across_the_space_fail_the_sweep_and_more_retries_revive_it():
+    game = Playground(parameters=grid(x=range(20)), parallelism=2)
+    # The first three, one that began meanwhile, and three more from across the grid.
+    for index in range(7):
         game.exit(index, code=1)
-    game.exit(3)
-    assert (game[3].status.phase, ending(game)) == ("Pruned", ("Failed", "TooManyFailures"))
+    game.exit(7)
+    assert (game[7].status.phase, ending(game)) == ("Pruned", ("Failed", "TooManyFailures"))
     game.edit(retries=1)
     game.run_all()
-    assert game.status.trials.succeeded == 5
+    assert game.status.trials.succeeded == 20
 
 
 def test_max_failed_trials_replaces_the_default():
@@ -255,11 +256,12 @@ def test_each_piece_of_advice_on_a_failed_sweep_works():
     mute.edit(retries=3)
     assert (mute.open, mute[0].status.step) == ([0], None)
 
-    wild = Playground(objective=SCORE, parameters=FOUR)
+    wild = Playground(objective=SCORE, parameters=grid(x=range(20)))
     wild.run_all(lambda trial: float("nan"))
     assert "maxFailedTrials" in wild.status.ending.message
-    wild.edit(maxFailedTrials=3, retries=1)
-    assert wild.open == [3]
+    failed = wild.status.trials.failed
+    wild.edit(maxFailedTrials=failed, retries=1)
+    assert wild.open == [failed]
 
 
 def test_the_bundled_trainer_stops_itself_at_the_goal_and_is_relaunched_for_another():

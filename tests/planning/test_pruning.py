@@ -140,10 +140,33 @@ def test_a_tie_with_the_bar_survives(factor, earlier):
 
 def test_a_resumed_trial_is_not_judged_twice():
     game = pruning(2)
-    game.report(0, score=1), game.report(1, score=9)
+    game.report(0, 1, "c1", score=1), game.report(1, score=9)
     game.exit(0, interrupted=True)
-    game.report(0, score=1)
+    game.report(0, 2, score=1)
     assert (game[0].status.verdict, len(game[0].status.rungs)) == (None, 1)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_trial_that_starts_over_is_judged_by_its_new_scores_and_sets_no_old_bar(restart):
+    game = pruning(4)
+    game.report(0, score=9)
+    game.exit(0, interrupted=True)
+    assert game[0].status.rungs is None
+    if restart:
+        game.restart()
+    # Trial 1 is not held to the discarded 9. Trial 2 is held to trial 1, although an earlier place was left.
+    game.report(1, score=5), game.report(2, score=4), game.report(0, score=1)
+    assert [trial.status.verdict is not None for trial in game.trials] == [True, False, True, False]
+    assert [rung.value for rung in game[0].status.rungs] == [1]
+
+
+def test_only_the_rungs_after_the_checkpoint_are_dropped():
+    game = pruning(1, {"algorithm": "Median"})
+    for step in (1, 2, 3, 4):
+        game.report(0, step, "c2" if step == 2 else None, score=step)
+    game.exit(0, interrupted=True)
+    game.report(0, 3, score=30)
+    assert [rung.value for rung in game[0].status.rungs] == [1, 2, 30]
 
 
 def test_nan_is_pruned_and_sets_no_bar():

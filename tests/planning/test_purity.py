@@ -18,6 +18,8 @@ METHODS = {
     "Grid": {"parameters": grid(x=range(3), y="ab"), "repeats": 2} | CONFIRM,
     "Random": {"pruning": {"algorithm": "Median"}},
     "TPE": {"search": {"algorithm": "TPE"}, "pruning": {"algorithm": "ASHA"}} | CONFIRM,
+    "GP": {"search": {"algorithm": "GP", "first": [{"x": 0}]}, "constraints": ["x < 7"]} | CONFIRM,
+    "tasks": {"tasks": [{"name": "a"}, {"name": "b"}], "pruning": {"algorithm": "ASHA"}} | CONFIRM,
     "PBT": {"search": {"algorithm": "PBT", "pbt": {"interval": 1, "quantile": 0.5}}, "maxTrials": 4},
 }
 

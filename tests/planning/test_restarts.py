@@ -19,6 +19,9 @@ METHODS = {
     "Sobol": {"search": {"algorithm": "Sobol"}, "pruning": {"algorithm": "Median"}},
     "TPE": {"search": {"algorithm": "TPE"}, "pruning": {"algorithm": "ASHA"}} | CONFIRM,
     "TPE with repeats": {"search": {"algorithm": "TPE"}, "repeats": 2, "maxTrials": 28},
+    "GP": {"search": {"algorithm": "GP", "first": [{"x": 0.5}]}, "pruning": {"algorithm": "ASHA"}} | CONFIRM,
+    "tasks": {"tasks": [{"name": "a"}, {"name": "b"}], "pruning": {"algorithm": "Median"}} | CONFIRM,
+    "constraints": {"constraints": ["x > 0.5"], "repeats": 2} | CONFIRM,
     "PBT": {"search": {"algorithm": "PBT", "pbt": {"interval": 1, "quantile": 0.5}}, "maxTrials": 6},
 }
 
@@ -63,11 +66,11 @@ def random_event(rng, game):
         game.report(index, step, f"c{step}" if luck < 0.8 else None, score=score(game[index], step))
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(50))
 def test_failures_and_edits_never_leave_a_sweep_stuck_or_its_state_unstored(seed):
     rng, edits = random.Random(seed), 5
     game = CrashingPlayground(
-        seed, **SPEC | METHODS[("repeats", "Sobol", "PBT")[seed % 3]] | {"maxTrials": 6}
+        seed, **SPEC | METHODS[("repeats", "Sobol", "PBT", "tasks", "GP")[seed % 5]] | {"maxTrials": 6}
     )
     while edits or not game.status.ending:
         if edits and (game.status.ending or rng.random() < 0.02):

@@ -1,6 +1,5 @@
 """What every sampler must do. Each test runs over the registry, so a new sampler is covered at once."""
 
-import copy
 import json
 import subprocess
 import sys
@@ -9,11 +8,11 @@ import typing
 import pytest
 
 from playground import CrashingPlayground, Playground
+from rlsweep.api.loading import InvalidSweep
 from rlsweep.api.search import ADAPTIVE, EXHAUSTIVE, Algorithm
 from rlsweep.planning.samplers import SAMPLERS, sampler_named
 from rlsweep.planning.samplers.space import Space
-from rlsweep.planning.seeds.groups import Groups
-from sweeps import SCORE, grid
+from sweeps import SCORE, grid, search
 
 FINITE = [
     {"name": "net", "values": [None, {"layers": [1, 2]}, "big"]},
@@ -37,10 +36,13 @@ each_sampler = pytest.mark.parametrize("name", SAMPLERS)
 
 
 def spec_for(name, parameters=None, trials=14, seed=0, **more):
-    # With an interval that no trial reaches, PBT only draws its first population.
-    search = {"algorithm": name, "seed": seed} | ({"pbt": {"interval": 99}} if name == "PBT" else {})
     parameters = parameters or (FINITE if name in EXHAUSTIVE else CONTINUOUS)
-    return {"parameters": parameters, "search": search, "maxTrials": trials, "objective": SCORE} | more
+    return {
+        "parameters": parameters,
+        "search": search(name, seed=seed),
+        "maxTrials": trials,
+        "objective": SCORE,
+    } | more
 
 
 def score(trial, step=1):
@@ -99,15 +101,17 @@ def test_the_search_continues_after_failures_and_in_an_edited_space(name):
 
 
 @each_sampler
-def test_best_groups_are_distinct_finished_groups_and_reading_them_changes_nothing(name):
-    game = Playground(**spec_for(name, trials=6))
-    game.run_all(score)
-    groups = game.history.index(Groups, game.sweep.spec)
-    before = copy.deepcopy(groups.by_configuration)
-    for count in (1, 3, 9):
-        best = sampler_named(name).best_groups(groups, count)
-        assert len({each.best.spec.group_key for each in best}) == len(best) == min(count, 6)
-    assert groups.by_configuration == before
+@pytest.mark.parametrize("top", [1, 3, 20])
+def test_confirm_trains_distinct_configurations_of_the_search(name, top):
+    if name == "PBT":
+        with pytest.raises(InvalidSweep, match="remove repeats and confirm"):
+            Playground(**spec_for(name, confirm={"top": top}))
+        return
+    tried = list(
+        map(json.dumps, Playground(**spec_for(name, confirm={"top": top, "seeds": 1})).run_all(score))
+    )
+    assert len(set(tried[14:])) == len(tried[14:]) == min(top, 14)
+    assert set(tried[14:]) <= set(tried[:14])
 
 
 @each_sampler

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from playground import Playground
-from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.samplers.space import Space
+from rlsweep.planning.search_checks import search_problem
 from sweeps import grid
 
 RANDOM = {"algorithm": "Random"}
@@ -75,7 +75,7 @@ def test_a_grid_of_a_trillion_points_costs_no_memory():
     tracemalloc.stop()
     assert [point["p11"] for point in points] == [0, 1, 2]
     assert peak < 1_000_000
-    assert "1,000,000,000,000 points" in oversized_grid(Playground(parameters=huge).sweep.spec)
+    assert "1,000,000,000,000 points" in search_problem(Playground(parameters=huge).sweep.spec)
 
 
 def test_an_edit_from_one_to_true_is_a_new_value():

@@ -11,6 +11,7 @@ import pytest
 from rlsweep.cluster.kube.resources import ATTEMPT_LABEL
 from rlsweep.cluster.workloads.queued_job import TEMPLATE_ANNOTATION
 from simulation.plots import train
+from simulation.pruning_rule import check_verdict, judged_rungs
 
 _ENDED = ("Succeeded", "Pruned", "Failed")
 _TRIAL_LABEL = "rlsweep.dev/trial"
@@ -111,7 +112,10 @@ class Auditor:
         for count in ("attempts", "failures"):
             assert new.get(count, 0) >= old.get(count, 0), f"the {count} of {name} went down"
         self._check_reports(trial)
-        judged, now_judged = _judged_rungs(old), _judged_rungs(new)
+        judged, now_judged = judged_rungs(old), judged_rungs(new)
+        # A restart drops the rungs after its checkpoint.
+        dropped = [(rung["level"], rung["place"]) for rung in new.get("droppedRungs", [])]
+        judged = [rung for rung in judged if (rung["level"], rung["place"]) not in dropped]
         assert now_judged[: len(judged)] == judged, f"a judged rung of {name} was changed"
         for rung in now_judged[len(judged) :]:
             self._check_rung(trial, rung)
@@ -135,7 +139,7 @@ class Auditor:
 
     def _check_verdict_stands(self, verdict, old, new):
         # Only the pruner may overrule a verdict, and only by a rung that it had not judged yet.
-        if len(_judged_rungs(old)) < len(old.get("rungs", [])) and _is_pruned(new):
+        if len(judged_rungs(old)) < len(old.get("rungs", [])) and _is_pruned(new):
             return
         assert new.get("step") == old.get("step"), "a trial went on after its verdict"
         if verdict["phase"] == "Pending" and "verdict" not in new:
@@ -218,34 +222,11 @@ class Auditor:
     # Pruning
 
     def _check_rung(self, trial, rung):
-        sign, status = self.plot.sign, trial["status"]
         assert _is_close(rung["value"], self._score(trial, rung["step"])), "a rung has the wrong score"
-        others = {
-            other["place"]: (each, other)
-            for each in self.trials
-            for other in _judged_rungs(each["status"])
-            if other["level"] == rung["level"]
-        }
-        assert rung["place"] not in others, "two trials have the same place at a rung"
-        pruned = _is_pruned(status) and rung == status["rungs"][-1]
+        pruned = _is_pruned(trial["status"]) and rung == trial["status"]["rungs"][-1]
         self.seen["pruned"] += pruned
-        earlier = [others.get(place) for place in range(rung["place"])]
-        if None in earlier:
-            # Trials are written side by side, so one that this was compared with is not stored yet.
-            return
-
-        def scores(each, last):
-            return [sign * r["value"] for r in each["status"]["rungs"] if r["level"] <= last["level"]]
-
-        # With a reductionFactor of 2, ASHA's threshold is a median too.
-        if self.plot.spec["pruning"]["algorithm"] == "ASHA":
-            own, theirs, fewest = scores(trial, rung)[-1], [scores(*pair)[-1] for pair in earlier], 1
-        else:
-            own, fewest = max(scores(trial, rung)), 3
-            theirs = [statistics.fmean(scores(*pair)) for pair in earlier]
-        spared = trial["spec"]["index"] == self.plot.stopped and rung["step"] == self.plot.steps - 1
-        behind = len(theirs) >= fewest and own < statistics.median(theirs) and not spared
-        assert pruned == behind, f"the pruner was wrong about {own} among {theirs}"
+        running = [each for each in self.trials if not _has_ended(each)]
+        check_verdict(self.plot, self._score, self.trials, running, trial, rung, pruned)
 
     # PBT
 
@@ -302,7 +283,7 @@ class Auditor:
         scores = {t["metadata"]["name"]: sign * self._score(t) for t in _in_phase(group, "Succeeded")}
         assert best["trial"] == max(scores, key=scores.get), "the winner disagrees with the reports"
         assert best["parameters"] == group[0]["spec"]["parameters"], "the winner has the wrong parameters"
-        worst = min(sign * self._score(trial) for trial in _in_phase(rivals, "Succeeded"))
+        worst = min(sign * self._score(trial) for trial in _in_phase(self.trials, "Succeeded"))
         mean = statistics.fmean([*scores.values(), *[worst] * len(_in_phase(group, "Failed"))])
         assert _is_close(best["value"], sign * mean), "the winner's score disagrees with the reports"
 
@@ -370,10 +351,6 @@ def _in_phase(trials, phase):
 
 def _is_pruned(status):
     return status.get("verdict", status).get("reason") == "FellBehind"
-
-
-def _judged_rungs(status):
-    return [rung for rung in status.get("rungs", []) if "place" in rung]
 
 
 def _groups(trials):

@@ -117,9 +117,16 @@ class Story:
 
     def tell(self):
         """Runs the sweep to its end and checks every invariant. Returns the winner and the Trials."""
-        with mock.patch("rlsweep.background.threading", Thread=self.sampler_thread):
+        # With a stopped clock, the speed of this machine cannot cut a sampler's turn short.
+        with (
+            mock.patch("rlsweep.background.threading", Thread=self.sampler_thread),
+            mock.patch("rlsweep.background.time", monotonic=lambda: 0),
+        ):
             run(self.play())
         self.auditor.check_end()
-        keys = ("phase", "reason", "value", "step", "checkpoint", "curve", "rungs")
+        keys = ("phase", "reason", "value", "step", "checkpoint", "curve")
         trials = [(t["spec"], {key: t["status"].get(key) for key in keys}) for t in self.auditor.trials]
+        for (_, status), trial in zip(trials, self.auditor.trials, strict=True):
+            # A rung that is reached again after a restart gets a later place.
+            status["rungs"] = [rung | {"place": None} for rung in trial["status"].get("rungs", [])]
         return self.server.objects["sweeps"]["test"]["status"].get("best"), trials

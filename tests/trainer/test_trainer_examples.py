@@ -4,6 +4,8 @@ import sys
 from pathlib import Path
 from urllib.parse import urlparse
 
+import pytest
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RLSWEEP = str(Path(sys.executable).with_name("rlsweep"))
 
@@ -66,3 +68,19 @@ def test_multi_agent(tmp_path):
     assert sweep["status"]["best"]["value"] >= 1.6
     exports = best_checkpoint(sweep).parent.glob("export/*/policy.pt")
     assert {path.parent.name for path in exports} == {"speaker", "listener"}
+
+
+def test_tasks_and_algorithms(tmp_path):
+    (sweep,) = rlsweep(tmp_path, "run", EXAMPLES / "tasks.yaml", "--set", "parameters[1].values=[0.01]")
+    trained = []
+    for trial in rlsweep(tmp_path, "trials", "tasks"):
+        config = json.loads(Path(urlparse(trial["spec"]["folder"]).path, "effective_config.json").read_text())
+        trained.append((config["env"], config["lr"], "double_q" in config, config["minibatch_size"]))
+    assert trained == [
+        (env, *rest)
+        for rest in ((0.01, False, 256), (0.0005, True, None))
+        for env in ("CartPole-v1", "Acrobot-v1")
+    ]
+    best = sweep["status"]["best"]
+    cartpole, acrobot = (task["value"] for task in best["tasks"])
+    assert best["value"] == pytest.approx(((cartpole - 20) / 480 + (acrobot + 500) / 420) / 2)

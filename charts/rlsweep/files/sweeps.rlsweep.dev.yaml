@@ -42,6 +42,9 @@ spec:
       type: string
       jsonPath: .status.best.checkpoint
       priority: 1
+    - name: Failed-seeds
+      type: integer
+      jsonPath: .status.best.failedSeeds
     schema:
       openAPIV3Schema:
         description: A hyperparameter sweep. It runs a Trial for each configuration and seed, and reports the best.
@@ -202,6 +205,10 @@ spec:
                           default: false
                           description: Sample uniformly on a log scale.
                           type: boolean
+                        logit:
+                          default: false
+                          description: Sample uniformly in log(x / (1 - x)), which suits gamma and lambda.
+                          type: boolean
                         step:
                           description: Use only min, min + step, and so on.
                           exclusiveMinimum: true
@@ -221,6 +228,12 @@ spec:
                       - fieldPath: .step
                         message: step and log exclude each other; remove one of them, or list the values instead
                         rule: '!(self.log && has(self.step))'
+                      - fieldPath: .logit
+                        message: 'with logit, min must be above 0 and max below 1, such as {min: 0.9, max: 0.999}'
+                        rule: '!self.logit || (double(self.min) > 0.0 && double(self.max) < 1.0)'
+                      - fieldPath: .logit
+                        message: logit excludes log and step; remove one of them
+                        rule: '!(self.logit && (self.log || has(self.step)))'
                       description: A range of real numbers.
                     int:
                       properties:
@@ -257,6 +270,11 @@ spec:
                         message: step and log exclude each other; remove one of them, or list the values instead
                         rule: '!(self.log && has(self.step))'
                       description: A range of integers.
+                    expression:
+                      description: A value computed from earlier parameters and config, such as batch // envs.
+                      maxLength: 1000
+                      minLength: 1
+                      type: string
                     when:
                       properties:
                         parameter:
@@ -282,24 +300,74 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: give exactly one of values, float and int
-                    rule: '[has(dyn(self).values), has(self.float), has(self.int)].exists_one(given, given)'
+                  - message: give exactly one of values, float, int and expression
+                    rule: '[has(dyn(self).values), has(self.float), has(self.int), has(self.expression)].exists_one(given,
+                      given)'
+                maxItems: 64
+                type: array
+              constraints:
+                default: []
+                description: Comparisons that every configuration meets, such as minibatch_size <= batch. Other
+                  configurations are skipped, and cost no trial.
+                items:
+                  maxLength: 1000
+                  minLength: 1
+                  type: string
+                maxItems: 32
+                type: array
+              tasks:
+                default: []
+                description: Train each configuration on all of these, and score it by its mean over them.
+                items:
+                  properties:
+                    name:
+                      description: The task's name in Trials and in the status.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    config:
+                      default: {}
+                      description: Values to merge into the Sweep's config, such as env.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    range:
+                      properties:
+                        low:
+                          description: The score that counts as 0, such as a random policy's return.
+                          type: number
+                        high:
+                          description: The score that counts as 1, such as the return of a solved env.
+                          type: number
+                      required:
+                      - low
+                      - high
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .low
+                        message: low must be below high, even if the objective's mode is Min
+                        rule: double(self.low) < double(self.high)
+                      description: Scales the objective, so that tasks with different returns count equally.
+                  required:
+                  - name
+                  type: object
                 maxItems: 64
                 type: array
               search:
                 properties:
                   algorithm:
-                    description: 'The sampler. Default: Grid if every parameter uses values, otherwise Random.'
+                    description: 'The sampler. Default: Grid if no parameter is a range, otherwise Random.'
                     enum:
                     - Grid
                     - Random
                     - Sobol
                     - TPE
+                    - GP
                     - PBT
                     - grid
                     - random
                     - sobol
                     - tpe
+                    - gp
                     - pbt
                     type: string
                   seed:
@@ -308,6 +376,15 @@ spec:
                     maximum: 9007199254740991
                     minimum: -9007199254740991
                     type: integer
+                  first:
+                    default: []
+                    description: Configurations to try before any other, such as the defaults. Each maps parameter
+                      names to values, and a parameter that it leaves out is sampled.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    maxItems: 100
+                    type: array
                   pbt:
                     properties:
                       interval:
@@ -488,7 +565,7 @@ spec:
                 description: The pruner, which stops weak trials early.
               repeats:
                 default: 1
-                description: The number of seeds per configuration.
+                description: The seeds per configuration and task.
                 maximum: 100
                 minimum: 1
                 type: integer
@@ -510,8 +587,8 @@ spec:
                 description: After the search, retrain the best configurations on fresh seeds, and choose the best
                   by those trials.
               maxTrials:
-                description: The number of trials in the search, including repeats but not confirmation trials.
-                  For PBT, it is the size of the population. Required unless the sampler is Grid.
+                description: The number of trials in the search, including repeats and tasks but not confirmation
+                  trials. For PBT, it is the size of the population. Required unless the sampler is Grid.
                 maximum: 100000
                 minimum: 1
                 type: integer
@@ -530,7 +607,7 @@ spec:
                 type: integer
               maxFailedTrials:
                 description: The sweep fails once more than this many trials have failed. By default there is no
-                  limit, but it still fails if its first three trials all fail or none succeeds.
+                  limit, but it still fails if its first few configurations all fail or no trial succeeds.
                 minimum: 0
                 type: integer
               trialTimeoutSeconds:
@@ -639,26 +716,36 @@ spec:
               rule: '!(has(self.search.algorithm) ? self.search.algorithm in [''Grid'', ''grid''] : self.parameters.all(p,
                 !has(p.float) && !has(p.int))) || self.parameters.all(p, !has(p.float) || has(p.float.step))'
             - fieldPath: .parameters
-              message: two parameters have the same name; merge them
-              rule: self.parameters.all(p, self.parameters.exists_one(q, q.name == p.name))
+              message: two parameters have the same name; merge them, or give each a when that excludes the other
+              rule: self.parameters.all(p, has(p.when) || self.parameters.exists_one(q, q.name == p.name))
             - fieldPath: .parameters
               message: when.parameter must name a parameter that is listed earlier
-              rule: self.parameters.all(p, !has(p.when) || self.parameters.filter(q, q.name == p.name || q.name
-                == p.when.parameter)[0].name != p.name)
+              rule: self.parameters.all(p, !has(p.when) || !self.parameters.exists_one(q, q.name == p.name) || self.parameters.filter(q,
+                q.name == p.name || q.name == p.when.parameter)[0].name != p.name)
             - fieldPath: .rankings
               message: two rankings have the same name; rename one
               rule: self.rankings.all(r, self.rankings.exists_one(q, q.name == r.name))
+            - fieldPath: .tasks
+              message: two tasks have the same name; rename one
+              rule: self.tasks.all(t, self.tasks.exists_one(u, u.name == t.name))
             - fieldPath: .storage
               message: storage.uri works only with rllib and trainable; with a command, use storage.claimName
               rule: '!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))'
             - fieldPath: .objective
-              message: TPE, PBT, pruning and confirm compare trials by their score; add an objective
-              rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe'])
-                || has(self.search.pbt) || has(self.pruning) || has(self.confirm))
+              message: TPE, GP, PBT, pruning and confirm compare trials by their score; add an objective
+              rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
+                'GP', 'gp']) || has(self.search.pbt) || has(self.pruning) || has(self.confirm))
             - fieldPath: .maxTrials
               message: maxTrials counts every repeat, so it is too low for even one configuration; raise it to a
                 multiple of repeats
               rule: '!has(self.maxTrials) || self.maxTrials >= self.repeats'
+            - fieldPath: .maxTrials
+              message: maxTrials counts the trials of every task, so it is too low for even one configuration; raise
+                it to a multiple of repeats times the number of tasks
+              rule: '!has(self.maxTrials) || self.maxTrials >= self.repeats * size(self.tasks)'
+            - fieldPath: .tasks
+              message: PBT clones single trials, so it cannot train one configuration on several tasks; remove tasks
+              rule: '!has(self.search.pbt) || size(self.tasks) == 0'
             - fieldPath: .pruning
               message: pruning a seed would leave its configuration with no mean; use confirm instead of repeats
               rule: '!has(self.pruning) || self.repeats == 1'
@@ -693,6 +780,10 @@ spec:
               message: config cannot change, because old and new scores would not be comparable; use a new Sweep
                 name
               fieldPath: .config
+            - rule: '[dyn(self).?tasks.orValue(null)] == [dyn(oldSelf).?tasks.orValue(null)]'
+              message: tasks cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
+              fieldPath: .tasks
             - rule: '[dyn(self).?objective.?metric.orValue(null)] == [dyn(oldSelf).?objective.?metric.orValue(null)]'
               message: objective.metric cannot change, because old and new scores would not be comparable; use a
                 new Sweep name
@@ -838,6 +929,9 @@ spec:
               done:
                 description: Finished trials out of those planned, for display.
                 type: string
+              plannedTrials:
+                description: How many trials the sweep is expected to run in all.
+                type: integer
               best:
                 properties:
                   trial:
@@ -848,7 +942,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   value:
-                    description: The trial's score or, with several seeds, the mean over its group.
+                    description: The trial's score or, with several seeds or tasks, its group's mean.
                     type: number
                   step:
                     description: With scope Best, the step of the best score. Otherwise, the last step.
@@ -860,10 +954,10 @@ spec:
                     description: The step of that checkpoint.
                     type: integer
                   seeds:
-                    description: The number of seeds that value is averaged over.
+                    description: The number of seeds, on each task, that value averages.
                     type: integer
                   failedSeeds:
-                    description: How many of those seeds gave no score. Each counts as the worst score seen.
+                    description: How many of the group's trials gave no score. Each counts as the worst score seen.
                     type: integer
                   interval:
                     properties:
@@ -877,7 +971,32 @@ spec:
                     - low
                     - high
                     type: object
-                    description: The 95% confidence interval of the mean over seeds.
+                    description: The 95% confidence interval of value. Absent with one seed, or if a seed failed.
+                  tasks:
+                    description: The group's result on each task.
+                    items:
+                      properties:
+                        name:
+                          description: The task's name.
+                          type: string
+                        value:
+                          description: The mean score over the task's seeds, not scaled.
+                          type: number
+                        trial:
+                          description: The task's best Trial.
+                          type: string
+                        checkpoint:
+                          description: The URI of that trial's checkpoint.
+                          type: string
+                        pruned:
+                          description: True if the trial was pruned, so value is an early score.
+                          type: boolean
+                      required:
+                      - name
+                      - value
+                      - trial
+                      type: object
+                    type: array
                   tiedWith:
                     description: The best trial of each other configuration that is not significantly worse.
                     items:
@@ -921,7 +1040,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     value:
-                      description: The trial's score or, with several seeds, the mean over its group.
+                      description: The trial's score or, with several seeds or tasks, its group's mean.
                       type: number
                     step:
                       description: With scope Best, the step of the best score. Otherwise, the last step.
@@ -933,10 +1052,11 @@ spec:
                       description: The step of that checkpoint.
                       type: integer
                     seeds:
-                      description: The number of seeds that value is averaged over.
+                      description: The number of seeds, on each task, that value averages.
                       type: integer
                     failedSeeds:
-                      description: How many of those seeds gave no score. Each counts as the worst score seen.
+                      description: How many of the group's trials gave no score. Each counts as the worst score
+                        seen.
                       type: integer
                     interval:
                       properties:
@@ -950,7 +1070,32 @@ spec:
                       - low
                       - high
                       type: object
-                      description: The 95% confidence interval of the mean over seeds.
+                      description: The 95% confidence interval of value. Absent with one seed, or if a seed failed.
+                    tasks:
+                      description: The group's result on each task.
+                      items:
+                        properties:
+                          name:
+                            description: The task's name.
+                            type: string
+                          value:
+                            description: The mean score over the task's seeds, not scaled.
+                            type: number
+                          trial:
+                            description: The task's best Trial.
+                            type: string
+                          checkpoint:
+                            description: The URI of that trial's checkpoint.
+                            type: string
+                          pruned:
+                            description: True if the trial was pruned, so value is an early score.
+                            type: boolean
+                        required:
+                        - name
+                        - value
+                        - trial
+                        type: object
+                      type: array
                     tiedWith:
                       description: The best trial of each other configuration that is not significantly worse.
                       items:

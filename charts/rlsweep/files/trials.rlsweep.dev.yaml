@@ -57,6 +57,10 @@ spec:
       type: string
       jsonPath: .status.checkpoint
       priority: 1
+    - name: Task
+      type: string
+      jsonPath: .spec.task
+      priority: 1
     schema:
       openAPIV3Schema:
         description: One training run of a Sweep. The operator creates and updates it.
@@ -79,6 +83,9 @@ spec:
               seed:
                 description: The seed, which the trial receives as RLSWEEP_SEED.
                 type: integer
+              task:
+                description: The name of its task, if the Sweep has tasks.
+                type: string
               displayName:
                 description: The Sweep's trialName, with placeholders filled.
                 type: string
@@ -88,6 +95,9 @@ spec:
               confirmation:
                 description: True if it retrains one of the search's best configurations on a fresh seed.
                 type: boolean
+              lastStep:
+                description: The step at which a confirmation ends, if only the goal ends the search's trials.
+                type: integer
               parent:
                 properties:
                   trial:
@@ -513,6 +523,119 @@ spec:
                 description: The scoring state at the latest checkpoint.
               rungs:
                 description: Its score at each of the pruner's comparisons.
+                items:
+                  properties:
+                    level:
+                      description: Which of the pruner's comparisons this is, counting from 0.
+                      type: integer
+                    step:
+                      description: The step of the report that reached this rung.
+                      type: integer
+                    value:
+                      description: The score at this rung. Absent if NaN or infinite.
+                      type: number
+                    place:
+                      description: How many trials reached this rung earlier. Absent until the pruner has decided.
+                      type: integer
+                    snapshot:
+                      properties:
+                        progress:
+                          properties:
+                            step:
+                              description: The last step reported.
+                              type: integer
+                            tallies:
+                              additionalProperties:
+                                description: The running totals of one metric, from which its score is computed.
+                                properties:
+                                  step:
+                                    description: The last step that reported the metric.
+                                    type: integer
+                                  count:
+                                    description: How many steps reported it.
+                                    type: integer
+                                  total:
+                                    description: The sum of the reported values, for scope Average.
+                                    type: number
+                                  recent:
+                                    description: The last window of values, with 0 for any NaN or infinity.
+                                    items:
+                                      type: number
+                                    type: array
+                                  spoiled:
+                                    description: How many more reports it takes until the score is no longer NaN.
+                                    type: integer
+                                  best:
+                                    properties:
+                                      value:
+                                        description: The score. Absent if it is NaN or infinite.
+                                        type: number
+                                      step:
+                                        description: With scope Best, the step of the best score. Otherwise, the
+                                          last step.
+                                        type: integer
+                                      checkpoint:
+                                        properties:
+                                          path:
+                                            description: The checkpoint's path, relative to the trial's folder.
+                                            type: string
+                                          step:
+                                            description: The step at which it was saved.
+                                            type: integer
+                                        required:
+                                        - path
+                                        - step
+                                        type: object
+                                        description: The latest checkpoint at or before step.
+                                    required:
+                                    - step
+                                    type: object
+                                    description: The score of the best window so far, for scope Best.
+                                  bestIsFull:
+                                    description: Whether the best window was a full window.
+                                    type: boolean
+                                required:
+                                - step
+                                type: object
+                              description: Running totals for the objective and each ranking.
+                              type: object
+                            checkpoint:
+                              properties:
+                                path:
+                                  description: The checkpoint's path, relative to the trial's folder.
+                                  type: string
+                                step:
+                                  description: The step at which it was saved.
+                                  type: integer
+                              required:
+                              - path
+                              - step
+                              type: object
+                              description: The latest checkpoint.
+                            stepMetrics:
+                              description: With KeyValue reports, the metrics of the last step.
+                              items:
+                                type: string
+                              type: array
+                          type: object
+                          description: The scoring state at that report.
+                        metrics:
+                          additionalProperties:
+                            type: number
+                          description: The metrics at that report.
+                          type: object
+                      required:
+                      - progress
+                      - metrics
+                      type: object
+                      description: The state to restore if the trial is pruned here. Removed once that is decided.
+                  required:
+                  - level
+                  - step
+                  type: object
+                type: array
+              droppedRungs:
+                description: The rungs of training that a restart has discarded. They keep only their places.
                 items:
                   properties:
                     level:

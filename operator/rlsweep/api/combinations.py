@@ -23,6 +23,19 @@ COMBINATION_RULES = (
         lambda s: s.max_trials is None or s.max_trials >= s.repeats,
     ),
     Rule(
+        "maxTrials",
+        "maxTrials counts the trials of every task, so it is too low for even one configuration; raise it "
+        "to a multiple of repeats times the number of tasks",
+        "!has(self.maxTrials) || self.maxTrials >= self.repeats * size(self.tasks)",
+        lambda s: s.max_trials is None or s.max_trials >= s.repeats * len(s.tasks),
+    ),
+    Rule(
+        "tasks",
+        "PBT clones single trials, so it cannot train one configuration on several tasks; remove tasks",
+        f"!{_PBT} || size(self.tasks) == 0",
+        lambda s: not (s.search.pbt and s.tasks),
+    ),
+    Rule(
         "pruning",
         "pruning a seed would leave its configuration with no mean; use confirm instead of repeats",
         "!has(self.pruning) || self.repeats == 1",

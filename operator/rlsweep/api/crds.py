@@ -79,6 +79,7 @@ def sweep_crd() -> Schema:
         _column("Age", "date", ".metadata.creationTimestamp"),
         _column("Trial", "string", ".status.best.trial", hidden=True),
         _column("Checkpoint", "string", ".status.best.checkpoint", hidden=True),
+        _column("Failed-seeds", "integer", ".status.best.failedSeeds"),
     ]
     return _crd("Sweep", schema, columns)
 
@@ -101,6 +102,7 @@ def trial_crd() -> Schema:
         _column("Attempts", "integer", ".status.attempts", hidden=True),
         _column("Device", "string", ".status.device", hidden=True),
         _column("Checkpoint", "string", ".status.checkpoint", hidden=True),
+        _column("Task", "string", ".spec.task", hidden=True),
     ]
     return _crd("Trial", schema, columns)
 

@@ -10,6 +10,7 @@ FIXED_FIELDS = (
     "trainer.rllib",
     "trainer.trainable",
     "config",
+    "tasks",
     "objective.metric",
     "objective.mode",
     "objective.scope",

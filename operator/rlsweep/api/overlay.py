@@ -1,6 +1,7 @@
-"""Merges parameters into `config`, by their dotted names."""
+"""Merges a task's values and a trial's parameters into `config`, and finds values by their dotted names."""
 
 import copy
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 
@@ -10,6 +11,55 @@ def overlay(config: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any
     for name in sorted(parameters):
         params = _set_nested(params, name.split("."), copy.deepcopy(parameters[name]))
     return params
+
+
+def merged(config: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    """Maps are merged key by key, and any other value is replaced. The result shares values with both."""
+    nested = (key for key in over if isinstance(over[key], dict) and isinstance(config.get(key), dict))
+    return config | over | {key: merged(config[key], over[key]) for key in nested}
+
+
+def look_up(params: dict[str, Any], name: str) -> Any:
+    """The value of a dotted name. Raises KeyError if there is none."""
+    value: Any = params
+    for key in name.split("."):
+        if isinstance(value, list) and (at := position(value, key)) is not None:
+            value = value[at]
+        elif isinstance(value, dict) and key in value:
+            value = value[key]
+        else:
+            return params[name]
+    return value
+
+
+def values_of(
+    names: Iterable[str], config: dict[str, Any], parameters: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """What these dotted names would hold after `overlay`, without its copies. Unset ones are left out."""
+    found, parameters = {}, parameters or {}
+    for name in names:
+        holder = name
+        while holder and holder not in parameters:
+            holder = holder.rpartition(".")[0]
+        try:
+            if holder == name:
+                found[name] = parameters[name]
+            elif holder:
+                found[name] = look_up({"value": parameters[holder]}, "value" + name.removeprefix(holder))
+            else:
+                found[name] = look_up(config, name)
+        except KeyError:
+            continue
+    return found
+
+
+def leaves(value: Any, at: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
+    """Each value inside `value` that holds no others, with its path below `at`."""
+    if value and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*at, key))
+    else:
+        yield at, value
 
 
 def position(items: list[Any], key: str) -> int | None:

@@ -6,11 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlsweep.api.overlay import overlay, position
+from rlsweep.api.overlay import look_up, overlay
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 
-FACTS = ("sweep.name", "trial.name", "trial.index", "trial.dir", "trial.seed", "trial.checkpoint")
+FACTS = (
+    "sweep.name",
+    "trial.name",
+    "trial.index",
+    "trial.dir",
+    "trial.seed",
+    "trial.checkpoint",
+    "trial.task",
+)
 _PLACEHOLDER = re.compile(rf"\$\{{({'|'.join(map(re.escape, FACTS))}|params\.[^{{}}]+)\}}")
 
 
@@ -39,7 +47,7 @@ class Placeholders:
             elif self.params is None:
                 return match[0]
             else:
-                value = _look_up(self.params, name.removeprefix("params."))
+                value = look_up(self.params, name.removeprefix("params."))
         except KeyError:
             return ""
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -53,19 +61,7 @@ def placeholders_for(sweep: Sweep, trial: Trial, folder: str = "", checkpoint: s
         "trial.seed": trial.spec.seed,
         "trial.dir": folder,
         "trial.checkpoint": checkpoint,
+        "trial.task": trial.spec.task or "",
     }
-    return Placeholders(
-        facts, overlay(Placeholders(facts).fill_all(sweep.spec.config), trial.spec.parameters)
-    )
-
-
-def _look_up(params: dict[str, Any], name: str) -> Any:
-    value: Any = params
-    for key in name.split("."):
-        if isinstance(value, list) and (at := position(value, key)) is not None:
-            value = value[at]
-        elif isinstance(value, dict) and key in value:
-            value = value[key]
-        else:
-            return params[name]
-    return value
+    config = Placeholders(facts).fill_all(sweep.spec.config_of(trial.spec.task))
+    return Placeholders(facts, overlay(config, trial.spec.parameters))

@@ -3,6 +3,7 @@
 # Why a sweep ended.
 TRIALS_ENDED = "TrialsEnded"
 GOAL_REACHED = "GoalReached"
+GOAL_NOT_CONFIRMED = "GoalNotConfirmed"
 TOO_MANY_FAILURES = "TooManyFailures"
 NO_TRIAL_SUCCEEDED = "NoTrialSucceeded"
 REQUIREMENT_NOT_MET = "RequirementNotMet"
@@ -62,6 +63,9 @@ OPERATOR_ERROR = "OperatorError"
 SLOW_START = "SlowStart"
 NO_FREE_GPU = "NoFreeGPU"
 
+# Why a sweep with free slots starts no trial.
+SLOW_SAMPLER = "SlowSampler"
+
 # Waits that Kubernetes names.
 UNSCHEDULABLE = "Unschedulable"
 PULLING = "Pulling"
@@ -80,6 +84,13 @@ GPU_NOT_GRANTED = "GPUNotGranted"
 CANNOT_SAVE = "CannotSave"
 CONFIG_TRANSLATED = "ConfigTranslated"
 METRIC_TRANSLATED = "MetricTranslated"
+
+# Why a sweep's best may mislead.
+FAILED_SEEDS = "FailedSeeds"
+PRUNED_TASKS = "PrunedTasks"
+SHARED_SEED = "SharedSeed"
+BIASED_SCORES = "BiasedScores"
+ENVS_COMPETE = "EnvsCompete"
 
 # Events, and conditions that no longer hold.
 STARTED = "Started"

@@ -5,15 +5,16 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rlsweep.api import limits
-from rlsweep.api.base import Input, JsonValue, Rule, or_lower_case
+from rlsweep.api.base import Input, JsonObject, JsonValue, Rule, or_lower_case
 
-Algorithm = Literal["Grid", "Random", "Sobol", "TPE", "PBT"]
+Algorithm = Literal["Grid", "Random", "Sobol", "TPE", "GP", "PBT"]
 # The samplers that learn from scores, and so need an objective.
-ADAPTIVE = ("TPE",)
+ADAPTIVE = ("TPE", "GP")
 # The samplers that try every configuration. They need a finite space, and no maxTrials.
 EXHAUSTIVE = ("Grid",)
 ExactInt = Annotated[int, Field(ge=-limits.EXACT_INTEGER, le=limits.EXACT_INTEGER)]
 ParameterName = Annotated[str, Field(min_length=1, max_length=128, pattern=r"^[^.{}]+(\.[^.{}]+)*$")]
+ExpressionText = Annotated[str, Field(min_length=1, max_length=limits.EXPRESSION_LENGTH)]
 
 
 def cel_names(names: tuple[str, ...]) -> str:
@@ -47,9 +48,26 @@ class FloatRange(Input):
     min: float = Field(description="The lowest value.")
     max: float = Field(description="The highest value.")
     log: bool = Field(False, description="Sample uniformly on a log scale.")
+    logit: bool = Field(
+        False, description="Sample uniformly in log(x / (1 - x)), which suits gamma and lambda."
+    )
     step: float | None = Field(None, gt=0, description="Use only min, min + step, and so on.")
 
-    rules = _RANGE_RULES
+    rules = (
+        *_RANGE_RULES,
+        Rule(
+            "logit",
+            "with logit, min must be above 0 and max below 1, such as {min: 0.9, max: 0.999}",
+            "!self.logit || (double(self.min) > 0.0 && double(self.max) < 1.0)",
+            lambda r: not r.logit or (r.min > 0 and r.max < 1),
+        ),
+        Rule(
+            "logit",
+            "logit excludes log and step; remove one of them",
+            "!(self.logit && (self.log || has(self.step)))",
+            lambda r: not (r.logit and (r.log or r.step is not None)),
+        ),
+    )
 
 
 class IntRange(Input):
@@ -74,15 +92,19 @@ class Parameter(Input):
     values: Values | None = Field(None, description="The values to try, which may be any JSON.")
     float_range: FloatRange | None = Field(None, alias="float", description="A range of real numbers.")
     int_range: IntRange | None = Field(None, alias="int", description="A range of integers.")
+    expression: ExpressionText | None = Field(
+        None, description="A value computed from earlier parameters and config, such as batch // envs."
+    )
     when: When | None = Field(None, description="Set this parameter only for some values of another.")
 
     rules = (
         Rule(
             "",
-            "give exactly one of values, float and int",
+            "give exactly one of values, float, int and expression",
             # A list of any JSON has no CEL type, so it can be read only through dyn().
-            "[has(dyn(self).values), has(self.float), has(self.int)].exists_one(given, given)",
-            lambda p: sum(kind is not None for kind in (p.values, p.float_range, p.int_range)) == 1,
+            "[has(dyn(self).values), has(self.float), has(self.int), has(self.expression)]"
+            ".exists_one(given, given)",
+            lambda p: [p.values, p.float_range, p.int_range, p.expression].count(None) == 3,
         ),
     )
 
@@ -102,9 +124,15 @@ class Pbt(Input):
 
 class Search(Input):
     algorithm: Annotated[Algorithm, or_lower_case(Algorithm)] | None = Field(
-        None, description="The sampler. Default: Grid if every parameter uses values, otherwise Random."
+        None, description="The sampler. Default: Grid if no parameter is a range, otherwise Random."
     )
     seed: ExactInt = Field(0, description="Determines the sampled configurations and each trial's seed.")
+    first: list[JsonObject] = Field(
+        [],
+        max_length=limits.FIRST_CONFIGURATIONS,
+        description="Configurations to try before any other, such as the defaults. Each maps parameter names "
+        "to values, and a parameter that it leaves out is sampled.",
+    )
     pbt: Pbt | None = Field(None, description="Settings for PBT. The size of the population is maxTrials.")
 
     rules = (

@@ -3,23 +3,27 @@
 import re
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from rlsweep.api import limits
 from rlsweep.api.base import Condition, Input, JsonObject, Metadata, Model, Rule, field_error
 from rlsweep.api.combinations import COMBINATION_RULES, SEED_CONFLICT
-from rlsweep.api.overlay import list_index_error
+from rlsweep.api.overlay import merged
+from rlsweep.api.parameter_checks import check_parameters
 from rlsweep.api.scoring import OBJECTIVE, MetricSpec, Objective, Pruning, Ranking, Scoring, Threshold
-from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, Parameter, Search, cel_names
+from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, ExpressionText, Parameter, Search, cel_names
+from rlsweep.api.tasks import Task
 from rlsweep.api.trainer import Checkpoints, Resources, Storage, Trainer
-from rlsweep.api.values import json_size, to_json
+from rlsweep.api.trial import Trial, TrialSpec
+from rlsweep.api.values import json_size
 
 # Ten years; far larger values overflow date arithmetic.
 Seconds = Annotated[int, Field(le=315_360_000)]
 
 _ONLY_VALUES = "self.parameters.all(p, !has(p.float) && !has(p.int))"
+_ONLY_ONE = "self.parameters.exists_one(q, q.name == p.name)"
 _EXHAUSTIVE = (
     f"(has(self.search.algorithm) ? self.search.algorithm in {cel_names(EXHAUSTIVE)} : {_ONLY_VALUES})"
 )
@@ -35,6 +39,17 @@ class SweepSpec(Input):
         max_length=limits.PARAMETERS,
         description="The parameters to vary. In a grid, the last one changes fastest.",
     )
+    constraints: list[ExpressionText] = Field(
+        [],
+        max_length=limits.CONSTRAINTS,
+        description="Comparisons that every configuration meets, such as minibatch_size <= batch. Other "
+        "configurations are skipped, and cost no trial.",
+    )
+    tasks: list[Task] = Field(
+        [],
+        max_length=limits.TASKS,
+        description="Train each configuration on all of these, and score it by its mean over them.",
+    )
     search: Search = Field(default_factory=Search, description="The sampler, which chooses configurations.")
     objective: Objective | None = Field(None, description="How trials are scored to find the best one.")
     rankings: list[Ranking] = Field(
@@ -49,7 +64,7 @@ class SweepSpec(Input):
         "means at most N. A trial succeeds at the first report that meets any of them.",
     )
     pruning: Pruning | None = Field(None, description="The pruner, which stops weak trials early.")
-    repeats: int = Field(1, ge=1, le=limits.SEEDS, description="The number of seeds per configuration.")
+    repeats: int = Field(1, ge=1, le=limits.SEEDS, description="The seeds per configuration and task.")
     confirm: Confirm | None = Field(
         None,
         description="After the search, retrain the best configurations on fresh seeds, and choose the best "
@@ -59,8 +74,8 @@ class SweepSpec(Input):
         None,
         ge=1,
         le=limits.TRIALS,
-        description="The number of trials in the search, including repeats but not confirmation trials. For "
-        "PBT, it is the size of the population. Required unless the sampler is Grid.",
+        description="The number of trials in the search, including repeats and tasks but not confirmation "
+        "trials. For PBT, it is the size of the population. Required unless the sampler is Grid.",
     )
     parallelism: int = Field(1, ge=1, le=limits.PARALLELISM, description="How many trials run at once.")
     retries: int = Field(
@@ -74,7 +89,7 @@ class SweepSpec(Input):
         None,
         ge=0,
         description="The sweep fails once more than this many trials have failed. By default there is no "
-        "limit, but it still fails if its first three trials all fail or none succeeds.",
+        "limit, but it still fails if its first few configurations all fail or no trial succeeds.",
     )
     trial_timeout_seconds: Seconds | None = Field(
         None,
@@ -127,14 +142,14 @@ class SweepSpec(Input):
         ),
         Rule(
             "parameters",
-            "two parameters have the same name; merge them",
-            "self.parameters.all(p, self.parameters.exists_one(q, q.name == p.name))",
-            lambda s: len({p.name for p in s.parameters}) == len(s.parameters),
+            "two parameters have the same name; merge them, or give each a when that excludes the other",
+            f"self.parameters.all(p, has(p.when) || {_ONLY_ONE})",
+            lambda s: all(p.when or [q.name for q in s.parameters].count(p.name) == 1 for p in s.parameters),
         ),
         Rule(
             "parameters",
             "when.parameter must name a parameter that is listed earlier",
-            "self.parameters.all(p, !has(p.when) || self.parameters.filter("
+            f"self.parameters.all(p, !has(p.when) || !{_ONLY_ONE} || self.parameters.filter("
             "q, q.name == p.name || q.name == p.when.parameter)[0].name != p.name)",
             lambda s: all(
                 p.when is None or p.when.parameter in [q.name for q in s.parameters[:at]]
@@ -146,6 +161,12 @@ class SweepSpec(Input):
             "two rankings have the same name; rename one",
             "self.rankings.all(r, self.rankings.exists_one(q, q.name == r.name))",
             lambda s: len({r.name for r in s.rankings}) == len(s.rankings),
+        ),
+        Rule(
+            "tasks",
+            "two tasks have the same name; rename one",
+            "self.tasks.all(t, self.tasks.exists_one(u, u.name == t.name))",
+            lambda s: len({t.name for t in s.tasks}) == len(s.tasks),
         ),
         Rule(
             "storage",
@@ -161,23 +182,17 @@ class SweepSpec(Input):
         if json_size(self.to_dict()) > limits.SPEC_BYTES:
             raise field_error("", f"is over {limits.SPEC_BYTES // 1024} KiB; move data into trainer.code")
         largest = sum(max(map(json_size, p.values)) for p in self.parameters if p.values)
-        if json_size(self.config) + largest > limits.PARAMS_BYTES:
+        configs = [self.config_of(task) for task in self.task_names]
+        if max(map(json_size, configs)) + largest > limits.PARAMS_BYTES:
             message = f"is over {limits.PARAMS_BYTES // 1024} KiB with one trial's parameters"
             raise field_error("config", f"{message}; move data into trainer.code")
-        listed = {p.name: set(map(to_json, p.values)) for p in self.parameters if p.values}
-        for at, parameter in enumerate(self.parameters):
-            if problem := list_index_error(self.config, parameter.name):
-                raise field_error(f"parameters[{at}].name", problem)
-            when = parameter.when
-            if (
-                when
-                and when.parameter in listed
-                and listed[when.parameter].isdisjoint(map(to_json, when.values))
-            ):
-                message = f"{when.parameter} never has any of these values; list one of its own values"
-                raise field_error(f"parameters[{at}].when.values", message)
-        if self.trainer.rllib and self.over_seeds and type(self.config.get("seed")) is int:
-            raise field_error("config.seed", SEED_CONFLICT)
+        check_parameters(self.parameters, self.constraints, configs)
+        own_configs = {"config": self.config} | {
+            f"tasks[{n}].config": t.config for n, t in enumerate(self.tasks)
+        }
+        for field, config in own_configs.items():
+            if self.trainer.rllib and self.over_seeds and type(config.get("seed")) is int:
+                raise field_error(f"{field}.seed", SEED_CONFLICT)
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
             message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)
@@ -185,7 +200,26 @@ class SweepSpec(Input):
 
     @property
     def algorithm(self) -> Algorithm:
-        return self.search.algorithm or ("Grid" if all(p.values for p in self.parameters) else "Random")
+        ranges = any(p.float_range or p.int_range for p in self.parameters)
+        return self.search.algorithm or ("Random" if ranges else "Grid")
+
+    @property
+    def task_names(self) -> list[str | None]:
+        """What Trials have as spec.task. Without tasks, that is None."""
+        return [task.name for task in self.tasks] or [None]
+
+    @property
+    def group_size(self) -> int:
+        """How many trials the search runs for each configuration."""
+        return self.repeats * (len(self.tasks) or 1)
+
+    @property
+    def scores_groups(self) -> bool:
+        """Whether the search scores a configuration by a mean, and not by a single trial."""
+        return self.repeats > 1 or bool(self.tasks)
+
+    def config_of(self, task: str | None) -> dict[str, Any]:
+        return next((merged(self.config, t.config) for t in self.tasks if t.name == task), self.config)
 
     @property
     def over_seeds(self) -> bool:
@@ -202,6 +236,28 @@ class SweepSpec(Input):
         goal = self.objective.goal if self.objective else None
         time = self.pruning.time if self.pruning else None
         return Scoring(metric_specs=specs, stop=dict(sorted(self.stop.items())), goal=goal, time=time)
+
+    def merit(self, trial: Trial) -> float:
+        """Its score, scaled by its task's range and signed so that higher is better. Without one, 0."""
+        if self.objective is None or (value := trial.status.value) is None:
+            return 0
+        bounds = next((task.range for task in self.tasks if task.name == trial.spec.task), None)
+        return self.objective.sign * (bounds.scaled(value) if bounds else value)
+
+    @property
+    def trials_stop_at_goal(self) -> bool:
+        """A mean of seeds that each stopped at a lucky report is too high, so repeats run on if they can."""
+        return not self.tasks and (self.repeats == 1 or not self.stop)
+
+    def scoring_of(self, trial: TrialSpec) -> Scoring:
+        """`scoring`, with only what may end that trial."""
+        if self.scoring.goal is None or (self.trials_stop_at_goal and not trial.confirmation):
+            changes: dict[str, Any] = {}
+        else:
+            changes = {"goal": None}
+        if trial.last_step is not None:
+            changes["stop"] = self.scoring.stop | {"step": trial.last_step}
+        return self.scoring.model_copy(update=changes) if changes else self.scoring
 
 
 class TrialCounts(Model):
@@ -224,20 +280,31 @@ class ScheduleEntry(Model):
     parameters: JsonObject = Field(description="The values of that trial's swept parameters.")
 
 
+class TaskResult(Model):
+    name: str = Field(description="The task's name.")
+    value: float = Field(description="The mean score over the task's seeds, not scaled.")
+    trial: str = Field(description="The task's best Trial.")
+    checkpoint: str | None = Field(None, description="The URI of that trial's checkpoint.")
+    pruned: bool | None = Field(None, description="True if the trial was pruned, so value is an early score.")
+
+
 class Best(Model):
     trial: str = Field(description="The Trial's name.")
     parameters: JsonObject = Field(description="The values of that trial's swept parameters.")
-    value: float = Field(description="The trial's score or, with several seeds, the mean over its group.")
+    value: float = Field(description="The trial's score or, with several seeds or tasks, its group's mean.")
     step: int | None = Field(
         None, description="With scope Best, the step of the best score. Otherwise, the last step."
     )
     checkpoint: str | None = Field(None, description="The URI of the latest checkpoint at or before step.")
     checkpoint_step: int | None = Field(None, description="The step of that checkpoint.")
-    seeds: int | None = Field(None, description="The number of seeds that value is averaged over.")
+    seeds: int | None = Field(None, description="The number of seeds, on each task, that value averages.")
     failed_seeds: int | None = Field(
-        None, description="How many of those seeds gave no score. Each counts as the worst score seen."
+        None, description="How many of the group's trials gave no score. Each counts as the worst score seen."
     )
-    interval: Interval | None = Field(None, description="The 95% confidence interval of the mean over seeds.")
+    interval: Interval | None = Field(
+        None, description="The 95% confidence interval of value. Absent with one seed, or if a seed failed."
+    )
+    tasks: list[TaskResult] | None = Field(None, description="The group's result on each task.")
     tied_with: list[str] | None = Field(
         None, description="The best trial of each other configuration that is not significantly worse."
     )
@@ -245,6 +312,12 @@ class Best(Model):
         None,
         description="For PBT, the configurations that trained these weights (the last 64), oldest first.",
     )
+
+    @property
+    def failures(self) -> str | None:
+        """Such as "4 failed seeds of 5". Whatever shows `value` shows this too."""
+        count, trials = self.failed_seeds, (self.seeds or 1) * len(self.tasks or [None])
+        return f"{count} failed seed{'s' * (count != 1)} of {trials}" if count else None
 
 
 class RankingResult(Best):
@@ -263,6 +336,9 @@ class SweepStatus(Model):
     )
     trials: TrialCounts = Field(default_factory=TrialCounts, description="Trial counts by phase.")
     done: str | None = Field(None, description="Finished trials out of those planned, for display.")
+    planned_trials: int | None = Field(
+        None, description="How many trials the sweep is expected to run in all."
+    )
     best: Best | None = Field(
         None, description="The best trial so far. Once the sweep has finished, the best that succeeded."
     )

@@ -28,10 +28,14 @@ class TrialSpec(Model):
     index: int = Field(description="The trial's position in the sweep, counting from 0.")
     parameters: JsonObject = Field(description="The swept parameters, by name.")
     seed: int = Field(description="The seed, which the trial receives as RLSWEEP_SEED.")
+    task: str | None = Field(None, description="The name of its task, if the Sweep has tasks.")
     display_name: str | None = Field(None, description="The Sweep's trialName, with placeholders filled.")
     folder: str | None = Field(None, description="The URI of the trial's files, if the sweep has storage.")
     confirmation: bool | None = Field(
         None, description="True if it retrains one of the search's best configurations on a fresh seed."
+    )
+    last_step: int | None = Field(
+        None, description="The step at which a confirmation ends, if only the goal ends the search's trials."
     )
     parent: Parent | None = Field(None, description="For a PBT clone, where its weights come from.")
 
@@ -160,6 +164,9 @@ class TrialStatus(Model):
     progress: Progress = Field(default_factory=Progress, description="The current scoring state.")
     resume: Progress | None = Field(None, description="The scoring state at the latest checkpoint.")
     rungs: list[Rung] | None = Field(None, description="Its score at each of the pruner's comparisons.")
+    dropped_rungs: list[Rung] | None = Field(
+        None, description="The rungs of training that a restart has discarded. They keep only their places."
+    )
     pause: Pause | None = Field(None, description="For PBT, where it last paused to wait for the others.")
     setbacks: int = Field(0, description="How many attempts in a row ended without a new checkpoint.")
     not_before: datetime | None = Field(None, description="The earliest time for the next attempt.")

@@ -47,8 +47,14 @@ checkpoint_options = combine(
 
 
 def _best_or_exit(sweep: "SweepHandle", metric_spec: dict[str, Any]) -> "Best":
+    from rlsweep.metrics.lines import printable
+
     if (found := sweep.best(**metric_spec)) is None:
-        say(f"no trial of {sweep.name} has a usable score; see rlsweep trials {sweep.name}")
+        ending = sweep.get().status.ending
+        say(
+            f"no trial of {sweep.name} has a usable score"
+            + (f": {printable(ending.message)}" if ending else " yet")
+        )
         sys.exit(1)
     warn_if_degraded(sweep.get())
     return found

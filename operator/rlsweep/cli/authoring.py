@@ -1,6 +1,7 @@
 """`rlsweep init`, `validate`, `convert` and `schema`. None of them needs a cluster."""
 
 import json
+import secrets
 import sys
 from pathlib import Path
 
@@ -39,6 +40,8 @@ def init(file: Path, name: str, trainer: str, env: str) -> None:
     starters = files("rlsweep.cli") / "starters"
     parts = [(starters / f"{part}.yaml").read_text() for part in ("head", trainer, "tail")]
     text = "".join(parts).replace("NAME", json.dumps(name), 1).replace('"ENV"', json.dumps(env))
+    # Otherwise every sweep made from this file would try the same configurations on the same seeds.
+    text = text.replace("seed: SEED", f"seed: {secrets.randbelow(10**9)}")
     if str(file) == "-":
         return click.echo(text, nl=False)
     try:
@@ -63,7 +66,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
     Exits with 2 if it is not valid.
     """
     from rlsweep.cli.sweep_file import load_and_warn
-    from rlsweep.cli.text import document, parameters, table
+    from rlsweep.cli.text import document, table, trial_parameters
     from rlsweep.client.lint import lint_for_kubectl
     from rlsweep.client.preview import preview
     from rlsweep.planning.samplers import sampler_named
@@ -76,7 +79,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
             continue
         count = f"{seen.total:,} trial{'s' * (seen.total != 1)}"
         click.echo(f"{name} is valid: {count} by {spec.algorithm}, {spec.parallelism} at a time")
-        rows = [[str(t.spec.index), str(t.spec.seed), parameters(t.spec.parameters)] for t in seen.first]
+        rows = [[str(t.spec.index), str(t.spec.seed), trial_parameters(t.spec)] for t in seen.first]
         if rows:
             click.echo(table(["INDEX", "SEED", "PARAMETERS"], rows))
         if rows and seen.total > len(rows):

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.cli.text import duration, number, parameters, table
+from rlsweep.cli.text import best_value, duration, number, table, trial_parameters
 from rlsweep.client.eta import expected_trials, seconds_left
 from rlsweep.metrics.lines import printable
 
@@ -26,8 +26,8 @@ def headline(sweep: Sweep, trials: list[Trial], now: datetime) -> str:
     }
     parts += [f"{count} {phase}" for phase, count in counts.items() if count]
     if status.best:
-        mean = f" (mean of {seeds} seeds)" if (seeds := status.best.seeds or 0) > 1 else ""
-        parts.append(f"best {number(status.best.value)}{mean}")
+        several = (seeds := status.best.seeds or 0) > 1 and not status.best.failures
+        parts.append(f"best {best_value(status.best)}" + (f" (mean of {seeds} seeds)" if several else ""))
     if (left := seconds_left(sweep, trials, now)) is not None:
         parts.append(f"about {duration(left)} left" if left >= 1 else "about to finish")
     return f"{sweep.metadata.name}: {', '.join(parts)}"
@@ -67,7 +67,7 @@ def board(
             number(trial.status.value),
             sparkline([point.value for point in trial.status.curve], low, high),
             duration(trial.status.seconds_run(now)),
-            parameters(trial.spec.parameters),
+            trial_parameters(trial.spec),
         ]
         for trial in shown
     ]
@@ -91,11 +91,11 @@ def sparkline(values: list[float], low: float, high: float) -> str:
 
 
 def _top_trials(sweep: Sweep, trials: list[Trial]) -> list[Trial]:
-    if (objective := sweep.spec.objective) is None:
+    if sweep.spec.objective is None:
         return []
     # With several seeds, the sweep's best trial may not have the best single score.
     best = sweep.status.best.trial if sweep.status.best else None
     scored = [t for t in trials if t.status.value is not None and t.status.phase not in ("Failed", "Pruned")]
     return heapq.nsmallest(
-        _TOP_TRIALS, scored, lambda t: (t.name != best, -objective.sign * (t.status.value or 0), t.spec.index)
+        _TOP_TRIALS, scored, lambda t: (t.name != best, -sweep.spec.merit(t), t.spec.index)
     )

@@ -13,7 +13,7 @@ from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.cli.board import board, headline, problem_lines
 from rlsweep.cli.options import say
-from rlsweep.cli.text import number, parameters
+from rlsweep.cli.text import number, trial_parameters
 from rlsweep.metrics.lines import printable
 
 if TYPE_CHECKING:
@@ -59,9 +59,7 @@ class Lines:
 
     def _print_progress(self, sweep: Sweep, trial: Trial) -> None:
         status = trial.status
-        line = (
-            f"[{sweep.status.done or '-'}] {trial.name} {status.phase}: {parameters(trial.spec.parameters)}"
-        )
+        line = f"[{sweep.status.done or '-'}] {trial.name} {status.phase}: {trial_parameters(trial.spec)}"
         if status.step is not None:
             line += f", step {status.step}"
         if status.value is not None:

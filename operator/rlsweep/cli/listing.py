@@ -24,7 +24,7 @@ from rlsweep.cli.options import (
 @output_option("json", "yaml", "wide", "name")
 def list_sweeps(output: str | None, **where: Any) -> None:
     """List the Sweeps in a namespace, or the local runs in a folder."""
-    from rlsweep.cli.text import document, duration, number, parameters, table
+    from rlsweep.cli.text import best_value, document, duration, parameters, table
     from rlsweep.client.sdk import sweeps
     from rlsweep.metrics.lines import printable
 
@@ -47,7 +47,7 @@ def list_sweeps(output: str | None, **where: Any) -> None:
             "PHASE": status.phase,
             "RUNNING": str(status.trials.running),
             "DONE": status.done or "-",
-            "BEST": number(status.best.value if status.best else None),
+            "BEST": best_value(status.best) if status.best else "-",
             "AGE": duration((datetime.now(UTC) - made).total_seconds()) if made else "-",
             "TROUBLE": printable(cause.reason) if cause else "-",
         }
@@ -72,12 +72,10 @@ def trials(output: str | None, ranked: bool, **where: Any) -> None:
     sweep = find(**where)
     found, state = sweep.trials(), sweep.get()
     warn_if_degraded(state)
-    if ranked and (objective := state.spec.objective):
+    if ranked and state.spec.objective:
         # With several seeds, the best trial may not have the best single score.
         winner = state.status.best.trial if state.status.best else None
-        found.sort(
-            key=lambda t: (t.name != winner, t.status.value is None, -objective.sign * (t.status.value or 0))
-        )
+        found.sort(key=lambda t: (t.name != winner, t.status.value is None, -state.spec.merit(t)))
     if output in ("json", "yaml"):
         return click.echo(document([trial.to_dict() for trial in found], output))
     if output == "csv":

@@ -50,9 +50,12 @@ def submit(
     from rlsweep.client.kube_api import KubeApi
     from rlsweep.client.lint import code_left_behind
     from rlsweep.client.submit import apply_other, submit_sweep, was_sent_code
+    from rlsweep.planning.search_checks import check_search
 
     sweeps, documents = load_and_warn(file, changes)
     # Check everything that can be checked before creating anything.
+    for sweep in sweeps:
+        check_search(sweep)
     kubes = [
         KubeApi(**where | {"namespace": sdk.namespace_for(sweep.metadata.namespace, where["namespace"])})
         for sweep in sweeps

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlsweep.api.scoring import MetricSpec
 from rlsweep.api.sweep import Best, Sweep
-from rlsweep.api.trial import Trial
+from rlsweep.api.trial import Trial, TrialSpec
 from rlsweep.api.values import to_json
 from rlsweep.metrics.lines import printable
 
@@ -26,11 +26,15 @@ def parameters(configuration: dict[str, Any]) -> str:
     return printable(" ".join(f"{name}={shown(value)}" for name, value in configuration.items())) or "-"
 
 
+def trial_parameters(trial: TrialSpec) -> str:
+    return parameters(trial.parameters) + (f" on {printable(trial.task)}" if trial.task else "")
+
+
 def trial_row(trial: Trial) -> list[str]:
     status, display = trial.status, trial.spec.display_name
     notes = [printable(display or ""), "confirmation" if trial.spec.confirmation else ""]
     name = f"{trial.name} ({', '.join(filter(None, notes))})" if any(notes) else trial.name
-    configuration = parameters(trial.spec.parameters)
+    configuration = trial_parameters(trial.spec)
     return [
         name,
         status.phase,
@@ -74,6 +78,8 @@ def describe_result(sweep: Sweep, trials: list[Trial]) -> str:
         lines += describe_best("best", status.best, trials)
     for ranking in status.rankings:
         lines += describe_best(printable(ranking.name), ranking, trials)
+    if degraded := status.condition("Degraded"):
+        lines.append(f"  Degraded ({degraded.reason}): {printable(degraded.message)}")
     return "\n".join(lines)
 
 
@@ -81,15 +87,32 @@ def describe_best(title: str, best: Best, trials: list[Trial]) -> list[str]:
     configuration = parameters(best.parameters)
     lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {configuration}"]
     lines += [f"    {spread}"] if (spread := _seeds_summary(best, trials)) else []
+    if best.tasks:
+        return lines + [f"    {line}" for line in _task_lines(best)]
     return [*lines, f"    {printable(best.checkpoint)}"] if best.checkpoint else lines
+
+
+def best_value(best: Best) -> str:
+    """For where there is no room for more."""
+    return number(best.value) + (f" ({best.failures})" if best.failures else "")
+
+
+def _task_lines(best: Best) -> list[str]:
+    lines = []
+    for task in best.tasks or ():
+        line = f"{task.name}: {number(task.value)}{' when pruned' if task.pruned else ''}, by {task.trial}"
+        lines.append(printable(f"{line}, {task.checkpoint}" if task.checkpoint else line))
+    return lines
 
 
 def _seeds_summary(best: Best, trials: list[Trial]) -> str | None:
     if best.seeds is None:
         return None
     text = f"the mean of {best.seeds} seed{'s' * (best.seeds != 1)}"
+    if best.tasks:
+        text += f" on each of {len(best.tasks)} task{'s' * (len(best.tasks) != 1)}"
     if best.failed_seeds:
-        text += f", of which {best.failed_seeds} failed"
+        text += f", with {best.failures} counted as the worst score seen"
     if best.interval:
         text += f", 95% interval {number(best.interval.low)} to {number(best.interval.high)}"
     known = {
@@ -98,7 +121,8 @@ def _seeds_summary(best: Best, trials: list[Trial]) -> str | None:
         if t.name in (best.tied_with or ())
     }
     tied = ", ".join(known.get(name, name) for name in best.tied_with or ())
-    return text + (f"; not significantly better than {tied}" if tied else "")
+    doubt = "not significantly better than" if best.interval else "too few seeds to tell it from"
+    return text + (f"; {doubt} {tied}" if tied else "")
 
 
 def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) -> str:
@@ -115,6 +139,7 @@ def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) 
     # Not rounded, because users copy these values into a config.
     exact = [printable(f"{name}: {to_json(value)}") for name, value in best.parameters.items()]
     rows += [["" if at else "parameters:", line] for at, line in enumerate(exact)]
+    rows += [["" if at else "tasks:", line] for at, line in enumerate(_task_lines(best))]
     for at, entry in enumerate(best.schedule or []):
         rows.append(
             [

@@ -53,6 +53,8 @@ def best_by(
     for key, known in sweep.spec.scoring.metric_specs.items():
         if known == metric_spec:
             return stored.get(key)
+    if sweep.spec.confirm:
+        say("this result comes from the search, and was not confirmed on fresh seeds")
     state = backend.snapshot()
     candidates = [
         t for t in state.trials if t.status.phase not in ("Pruned", "Failed") and t.status.step is not None

@@ -5,9 +5,6 @@ from statistics import fmean
 
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.planning.history import is_search_trial
-from rlsweep.planning.next_trials import planned_trials
-from rlsweep.planning.samplers.space import Space
 
 # Recent trials predict the remaining ones best, because pruning starts and the search converges over time.
 _RECENT = 50
@@ -15,12 +12,8 @@ _RECENT = 50
 
 def expected_trials(sweep: Sweep, trials: list[Trial]) -> int | None:
     """How many trials the sweep will have when it finishes. None until it has first been planned."""
-    if sweep.status.observed_generation is None:
-        return None
-    if sweep.status.ending:
-        return len(trials)
-    searched = sum(map(is_search_trial, trials))
-    return planned_trials(sweep.spec, Space(sweep.spec.parameters), len(trials), searched)
+    planned = len(trials) if sweep.status.ending else sweep.status.planned_trials
+    return planned and max(planned, len(trials))
 
 
 def seconds_left(sweep: Sweep, trials: list[Trial], now: datetime) -> float | None:

@@ -177,14 +177,14 @@ class SweepHandle:
 
         cluster = self._cluster("run its file again with --set maxTrials=N")
         sweep = cluster.sweep()
-        spec, size = sweep.spec, Space(sweep.spec.parameters).size
+        spec, size = sweep.spec, Space.of(sweep.spec).size
         if spec.search.pbt:
             raise BadInput(
                 f"{self.name} uses PBT, where maxTrials is the population size; submit a new, larger sweep"
             )
-        if trials < 1 or trials % spec.repeats:
-            raise BadInput(f"each configuration needs {spec.repeats} trials; add a multiple of that")
-        if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.repeats):
+        if trials < 1 or trials % spec.group_size:
+            raise BadInput(f"each configuration needs {spec.group_size} trials; add a multiple of that")
+        if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.group_size):
             raise BadInput(
                 f"{self.name} already covers every point of its search space; "
                 "add values to spec.parameters and submit it again"

@@ -4,13 +4,15 @@ import difflib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from rlsweep.api.kubectl_yaml import Location
+from rlsweep.api.overlay import leaves, values_of
+from rlsweep.api.pitfalls import pitfalls
 from rlsweep.api.placeholders import FACTS
 from rlsweep.api.pod_parts import TRAINER, as_map, as_maps
+from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.planning.pruners import pruner_named
 
@@ -18,6 +20,7 @@ LintWarning = tuple[Location, str]
 
 # Matches more than the valid placeholders, to catch typos. It does not match a shell's ${HOME}.
 _MEANT_AS_PLACEHOLDER = re.compile(r"\$\{((?:sweep|trial|param\w*)\.[^{}]+)\}")
+_FAR_OUTSIDE_RANGE = 3
 
 
 def lint(sweep: Sweep) -> Iterator[LintWarning]:
@@ -29,6 +32,13 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
             if isinstance(value, str) and _is_number(value):
                 location = ("spec", "parameters", at, "values", position)
                 yield location, f"{value!r} is a string; remove the quotes if you meant a number"
+        if spec.algorithm in EXHAUSTIVE and (bounds := parameter.int_range) and bounds.log:
+            message = f"a Grid ignores log, and tries all {bounds.max - bounds.min + 1:,} integers"
+            cure = "list the values instead, such as [16, 32, 64], or use Sobol"
+            yield ("spec", "parameters", at, "int", "log"), f"{message}; {cure}"
+    yield from ((each.location, each.message) for each in pitfalls(spec))
+    yield from _lint_tasks(spec)
+    yield from _lint_goal(spec)
     yield from _lint_placeholders(spec)
     yield from _lint_pruning_and_pbt(spec)
     yield from _lint_pod_template(spec)
@@ -36,7 +46,7 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
 
 def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
     """The usual warnings, and those that matter if the file goes to kubectl apply."""
-    for location, value in _leaves(sweep.spec.config, ("spec", "config")):
+    for location, value in leaves(sweep.spec.config, ("spec", "config")):
         # Lists are stored whole, with any null inside them.
         if value is None and not any(isinstance(part, int) for part in location):
             name = ".".join(map(str, location[2:]))
@@ -54,11 +64,43 @@ def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
         return None
     paths = [trainer.trainable, *trainer.callbacks]
     paths += [trainer.rllib.env, trainer.rllib.module] if trainer.rllib else []
+    envs = [config.get("env") for config in map(sweep.spec.config_of, sweep.spec.task_names)]
+    paths += [env for env in envs if trainer.rllib and isinstance(env, str)]
     modules = [re.split("[.:]", path)[0] for path in paths if path and ":" in path]
     names = [name for module in modules for name in (f"{module}.py", module)]
     names += [argument.removeprefix("./") for argument in trainer.command or [] if argument.endswith(".py")]
     here = {entry.name for entry in folder.iterdir()}
     return next((name for name in names if name.partition("/")[0] in here), None)
+
+
+def _lint_tasks(spec: SweepSpec) -> Iterator[LintWarning]:
+    for at, task in enumerate(spec.tasks):
+        if task.range is None and any(other.range for other in spec.tasks):
+            yield (
+                ("spec", "tasks", at),
+                "it has no range, so its raw scores are averaged with scaled ones; add one",
+            )
+        for name in values_of((p.name for p in spec.parameters if p.when is None), task.config):
+            yield (
+                ("spec", "tasks", at, "config"),
+                f"the parameter {name} overrides its value here; remove one",
+            )
+    for field in ("goal", "require") if spec.objective and any(task.range for task in spec.tasks) else ():
+        if abs(getattr(spec.objective, field) or 0) > _FAR_OUTSIDE_RANGE:
+            yield (
+                ("spec", "objective", field),
+                "the tasks' ranges scale scores to about 0 to 1; scale this too",
+            )
+    if spec.max_trials and (spare := spec.max_trials % spec.group_size) and spec.tasks:
+        message = f"each configuration takes {spec.group_size} trials, so {spare} of these will not run"
+        yield ("spec", "maxTrials"), f"{message}; make it a multiple of {spec.group_size}"
+
+
+def _lint_goal(spec: SweepSpec) -> Iterator[LintWarning]:
+    ends_otherwise = spec.stop or spec.trainer.rllib
+    if spec.objective and spec.objective.goal is not None and spec.confirm and not ends_otherwise:
+        message = "confirmation trials do not stop at the goal; add stop, unless your program ends by itself"
+        yield ("spec", "objective", "goal"), message
 
 
 def _lint_placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
@@ -67,18 +109,20 @@ def _lint_placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
         "resources": spec.resources.to_dict(),
         "trialName": spec.trial_name,
         "config": spec.config,
+        "tasks": [{"config": task.config} for task in spec.tasks],
     }
     swept = [f"params.{parameter.name}" for parameter in spec.parameters]
-    fixed = [".".join(map(str, at)) for at, _ in _leaves(spec.config, ("params",))]
+    configs = map(spec.config_of, spec.task_names)
+    fixed = [".".join(map(str, at)) for each in configs for at, _ in leaves(each, ("params",))]
     known = [*FACTS, *swept, *fixed]
-    for location, text in _leaves(filled, ("spec",)):
+    for location, text in leaves(filled, ("spec",)):
         # Match only a whole argument, because inside a shell script it could be a shell variable.
         bare = re.fullmatch(r"(?:[\w-]+=)?\$\{([^{}]+)\}", str(text))
         if bare and (meant := f"params.{bare[1]}") in known:
             yield location, f"${{{bare[1]}}} stays as it is; did you mean ${{{meant}}}?"
         for name in _MEANT_AS_PLACEHOLDER.findall(text) if isinstance(text, str) else ():
             is_parameter = name.startswith("params.")
-            if is_parameter and location[1] == "config":
+            if is_parameter and location[1] in ("config", "tasks"):
                 yield (
                     location,
                     f"${{{name}}} is not filled in within config; a parameter already sets its own key",
@@ -130,14 +174,6 @@ def _lint_pod_template(spec: SweepSpec) -> Iterator[LintWarning]:
                 (*at, "resourceClaims", position),
                 f"the pod holds this claim, but no container can see it; {cure}",
             )
-
-
-def _leaves(value: Any, at: Location) -> Iterator[tuple[Location, Any]]:
-    if value and isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, (*at, key))
-    else:
-        yield at, value
 
 
 def _is_number(text: str) -> bool:

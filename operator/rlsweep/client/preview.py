@@ -8,8 +8,8 @@ from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.eta import expected_trials
 from rlsweep.planning.history import History
-from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import settle
+from rlsweep.planning.search_checks import check_search
 from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
 
 
@@ -22,8 +22,7 @@ class Preview:
 def preview(given: Sweep, count: int) -> Preview:
     """Up to `count` of the trials that the planner would start if all of them could run at once."""
     name = given.metadata.name
-    if problem := oversized_grid(given.spec):
-        raise BadInput(f"{name}: {problem}")
+    check_search(given)
     sweep = given.model_copy(deep=True)
     sweep.spec.suspend, sweep.spec.parallelism = False, max(count, 1)
     # PBT does not start without storage, so assume that a run folder or the chart will provide it.

@@ -63,7 +63,7 @@ def from_folders(
                     report.metrics = {k: v for k, v in row if isinstance(v, int | float)} | report.metrics
                 if report.checkpoint and not (folder / report.checkpoint / MANIFEST).exists():
                     report.checkpoint = None
-                progress.record(status, report, spec.scoring)
+                progress.record(status, report, spec.scoring_of(trial.spec))
             if status.step is not None:
                 found[trial.name] = status
     return found

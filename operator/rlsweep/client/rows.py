@@ -14,7 +14,7 @@ _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n", "\uff1d", "\uff0b", "\uff0d", 
 def flat_rows(trials: list[Trial]) -> tuple[list[str], list[dict[str, Any]]]:
     """The columns, and a row for each trial. Parameters go under params/ and last metrics under metrics/."""
     rows = [_row(trial) for trial in trials]
-    fixed = list(_FIXED_COLUMNS)
+    fixed = [name for name in _FIXED_COLUMNS if name != "task" or any("task" in row for row in rows)]
     rest = {name for row in rows for name in row} - set(fixed)
     return fixed + sorted(rest, key=lambda name: (not name.startswith("params/"), name)), rows
 
@@ -44,6 +44,7 @@ _FIXED_COLUMNS = {
     "reason": lambda t: t.status.reason,
     "message": lambda t: t.status.message,
     "checkpoint": lambda t: t.status.checkpoint,
+    "task": lambda t: t.spec.task,
 }
 
 

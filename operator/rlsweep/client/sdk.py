@@ -74,8 +74,10 @@ def submit(
     """
     from rlsweep.client.artifacts.upload import pack
     from rlsweep.client.submit import submit_sweep
+    from rlsweep.planning.search_checks import check_search
 
     sweep = _validated_sweep(sweep)
+    check_search(sweep)
     packed = None if code is None else pack(Path(code))
     kube = KubeApi(namespace_for(sweep.metadata.namespace, namespace), context, kubeconfig)
     submit_sweep(kube, sweep, packed)

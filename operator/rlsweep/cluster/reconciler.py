@@ -19,8 +19,8 @@ from rlsweep.cluster.kube.events import sweep_events
 from rlsweep.cluster.kube.resources import SWEEPS, ApiError, Kind, Object, version_of
 from rlsweep.cluster.operator_context import Context
 from rlsweep.planning.history import History
-from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import Plan, plan, settle
+from rlsweep.planning.search_checks import search_problem
 from rlsweep.planning.sweep_status import with_cause
 
 _log = logging.getLogger(__name__)
@@ -173,7 +173,7 @@ class Reconciler:
             self._parsed, self._refusal = metadata["generation"], None
             try:
                 sweep = parse_sweep({"metadata": metadata, "spec": self._body.get("spec")})
-                problem = oversized_grid(sweep.spec)
+                problem = search_problem(sweep.spec)
             except InvalidSweep as error:
                 problem = str(error)
             if metadata["namespace"] == settings.namespace and not settings.allow_own_namespace:

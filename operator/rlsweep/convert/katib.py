@@ -11,9 +11,9 @@ from rlsweep.convert import ranges
 from rlsweep.convert.fields import DEFAULT_TRIALS, Fields, Manifest, as_text, manifest
 from rlsweep.convert.katib_template import trial_fields
 
-_SAME = {"grid": "Grid", "random": "Random", "sobol": "Sobol", "tpe": "TPE"}
+_SAME = {"grid": "Grid", "random": "Random", "sobol": "Sobol", "tpe": "TPE", "bayesianoptimization": "GP"}
 _NEAREST = {
-    **dict.fromkeys(("multivariate-tpe", "bayesianoptimization", "cmaes"), "TPE"),
+    **dict.fromkeys(("multivariate-tpe", "cmaes"), "TPE"),
     "hyperband": "Random",
     "pbt": "PBT",
 }

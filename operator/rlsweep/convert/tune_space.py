@@ -106,7 +106,7 @@ def _domain(domain: Any, name: str, say: Say) -> dict[str, Any]:
     if kind == "Categorical":
         return {"values": _plain(domain.categories, name)}
     if kind not in ("Float", "Integer"):
-        cure = "compute the value in your trainer, or use `when` for a conditional parameter"
+        cure = "write it as a parameter with an `expression`, or use `when` for a conditional one"
         raise BadInput(f"{name}: sample_from has no equal in a Sweep; {cure}")
     step = _plain(getattr(sampler, "q", None), name)
     sampler = sampler.get_sampler() if step else sampler

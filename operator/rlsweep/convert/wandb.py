@@ -8,7 +8,7 @@ from typing import Any
 from rlsweep.convert import ranges
 from rlsweep.convert.fields import DEFAULT_TRIALS, Fields, Manifest, as_text, manifest
 
-_METHODS = {"grid": "Grid", "random": "Random", "bayes": "TPE"}
+_METHODS = {"grid": "Grid", "random": "Random", "bayes": "GP"}
 _JSON = "${args_json}"
 _DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 
@@ -17,8 +17,6 @@ def convert_wandb(default_name: str, source: Fields) -> Manifest:
     method = source.need("method", str)
     if method not in _METHODS:
         raise source.error("method", f"{method} is not supported; use grid, random or bayes")
-    if method == "bayes":
-        source.note("method", "bayes becomes TPE, because rlsweep has no Gaussian process sampler")
     config: dict[str, Any] = {}
     found = list(_parameters(source.child("parameters"), "", config, grid=method == "grid"))
     names = [name for name, _ in found]

@@ -26,8 +26,8 @@ from rlsweep.local.spawner import Spawner
 from rlsweep.metrics.reader import Change
 from rlsweep.planning import attempts
 from rlsweep.planning.history import History
-from rlsweep.planning.next_trials import oversized_grid
 from rlsweep.planning.plan import settle
+from rlsweep.planning.search_checks import check_search
 from rlsweep.runtime.contract import CannotLaunch
 from rlsweep.runtime.prepare import prepare, storage_failure
 
@@ -41,8 +41,7 @@ Observer = Callable[[Sweep, list[Trial]], None]
 def check_runnable(sweep: Sweep, folder: RunFolder | None) -> None:
     """Raise BadInput unless the Sweep can run here, resuming from `folder` if it exists."""
     name = sweep.metadata.name
-    if problem := oversized_grid(sweep.spec):
-        raise BadInput(f"{name}: {problem}")
+    check_search(sweep)
     if sweep.spec.trainer.bundled and not all(map(importlib.util.find_spec, ("ray", "torch"))):
         raise BadInput(f"{name}: spec.trainer needs Ray and torch; install rlsweep with its rllib extra")
     if folder and folder.exists and (field := forbidden_edit(folder.read_sweep().spec, sweep.spec)):

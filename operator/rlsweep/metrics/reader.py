@@ -110,7 +110,7 @@ class OutputReader:
 
     def _record(self, spec: SweepSpec, trial: Trial, report: Report, finish_step: bool = False) -> None:
         undecided = trial.status.verdict is None
-        record(trial.status, report, spec.scoring, finish_step=finish_step)
+        record(trial.status, report, spec.scoring_of(trial.spec), finish_step=finish_step)
         self._after_report(spec, trial, undecided)
 
 

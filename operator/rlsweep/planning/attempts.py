@@ -17,7 +17,7 @@ from rlsweep.metrics.reader import OutputReader
 from rlsweep.metrics.reports import Summary
 from rlsweep.metrics.trial_warnings import check_metrics, never_reported, warn
 from rlsweep.planning import pbt
-from rlsweep.planning.pruners.rungs import record_rung
+from rlsweep.planning.pruners.rungs import drop_discarded_rungs, record_rung
 
 # Trying again would only repeat these.
 _FINAL_REASONS = (reasons.INVALID_CONFIG, reasons.TIMED_OUT)
@@ -54,9 +54,10 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
     status = trial.status
     status.attempts += 1
     status.attempt = Attempt(number=status.attempts, template=template_hash(spec), creation_time=now)
-    status.attempt.goal = spec.scoring.goal if spec.trainer.bundled else None
+    status.attempt.goal = spec.scoring_of(trial.spec).goal if spec.trainer.bundled else None
     status.not_before = None
     rewind(status, spec.scoring)
+    drop_discarded_rungs(status)
     if trial.spec.parent and status.resume is None:
         status.step = status.progress.step = trial.spec.parent.checkpoint.step
         # That step is whole, so the first KeyValue pair begins the next.

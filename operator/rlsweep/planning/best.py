@@ -1,13 +1,17 @@
 """Finds the best trial by the objective and by each ranking."""
 
+import itertools
+
 from rlsweep.api import limits
 from rlsweep.api.scoring import OBJECTIVE
-from rlsweep.api.sweep import Best, Interval, RankingResult, SweepSpec
+from rlsweep.api.sweep import Best, Interval, RankingResult, SweepSpec, TaskResult
 from rlsweep.api.trial import Trial
 from rlsweep.planning.history import History, best_of
 from rlsweep.planning.pbt import schedule
 from rlsweep.planning.seeds import statistics
-from rlsweep.planning.seeds.groups import Groups, GroupScore, all_done
+from rlsweep.planning.seeds.group_scores import GroupScore, Scorer, TaskName, all_done, fell_behind, leader
+from rlsweep.planning.seeds.groups import Groups, missing_tasks
+from rlsweep.planning.seeds.noise import least_noise
 
 
 def best_results(
@@ -20,15 +24,31 @@ def best_results(
         done = [
             group.confirmed
             for group in groups.confirming.values()
-            if len(group.confirmations) >= spec.confirm.seeds and all_done(group.confirmations)
+            if all_done(group.confirmations)
+            and not missing_tasks(spec, group.confirmations, spec.confirm.seeds)
         ]
         if done:
-            best = _over_seeds(
-                spec, OBJECTIVE, sorted(filter(None, done)), groups.worst.get((OBJECTIVE, True), 0)
-            )
+            best = _over_seeds(spec, groups, OBJECTIVE, sorted(filter(None, done)), confirmed=True)
     if best and spec.search.pbt:
         best.schedule = schedule(history, history[best.trial])
     return best, [RankingResult(name=name, **dict(result)) for name, result in results.items() if result]
+
+
+def passed_over(spec: SweepSpec, history: History, best: Best) -> GroupScore | None:
+    """A group that would have beaten the best, but for its failed seeds."""
+    if best.seeds is None:
+        return None
+    groups, winner = history.index(Groups, spec), history[best.trial].spec
+    if winner.confirmation:
+        own = groups.by_configuration[winner.group_key].confirmed
+        rivals = [group.confirmed for group in groups.confirming.values() if group.confirmed]
+    else:
+        own = groups.ranked[OBJECTIVE][0]
+        rivals = list(
+            itertools.takewhile(lambda each: any(each.setbacks), reversed(groups.ranked[OBJECTIVE]))
+        )
+    better = [each for each in rivals if own and each.failed > own.failed and each.mean > own.mean]
+    return min(better, key=lambda each: each.rank, default=None)
 
 
 def result_of(trial: Trial, key: str) -> Best:
@@ -46,12 +66,10 @@ def result_of(trial: Trial, key: str) -> Best:
 
 
 def _best_of_search(spec: SweepSpec, history: History, active: list[Trial], key: str) -> Best | None:
-    """The search's best group or, without repeats, its best trial that has succeeded or still may."""
-    if spec.repeats > 1:
+    """The search's best group if it scores groups, or else its best trial that succeeded or still may."""
+    if spec.scores_groups:
         groups = history.index(Groups, spec)
-        return _over_seeds(
-            spec, key, groups.best(key, 1 + limits.TIED_GROUPS), groups.worst.get((key, False), 0)
-        )
+        return _over_seeds(spec, groups, key, groups.best(key, 1 + limits.TIED_GROUPS), confirmed=False)
     running = [
         trial
         for trial in active
@@ -63,23 +81,45 @@ def _best_of_search(spec: SweepSpec, history: History, active: list[Trial], key:
     return result_of(leader, key) if leader else None
 
 
-def _over_seeds(spec: SweepSpec, key: str, ranked: list[GroupScore], worst: float) -> Best | None:
+def _over_seeds(
+    spec: SweepSpec, groups: Groups, key: str, ranked: list[GroupScore], confirmed: bool
+) -> Best | None:
     if not ranked:
         return None
-    winner, sign = ranked[0], spec.scoring.metric_specs[key].sign
-    signed = winner.values(worst)
-    values = [sign * value for value in signed]
+    winner, scorer, worst = ranked[0], groups.scorers[key], groups.worst[key, confirmed]
+    means, samples = list(map(statistics.mean, winner.filled(worst))), winner.samples(worst)
     result = result_of(winner.best, key)
-    result.value, result.seeds, result.failed_seeds = (
-        statistics.mean(values),
-        len(values),
-        winner.failed or None,
-    )
-    if ends := statistics.interval(values):
-        result.interval = Interval(low=ends[0], high=ends[1])
+    result.value, result.seeds = scorer.sign * statistics.mean(means), len(samples)
+    result.failed_seeds = winner.failed or None
+    noise = least_noise(spec, groups, key, ranked)
+    # What a failed seed would have scored is a guess, so it supports neither an interval nor a test.
+    if not winner.failed and (ends := statistics.interval(samples, noise)):
+        low, high = sorted(scorer.sign * end for end in ends)
+        result.interval = Interval(low=low, high=high)
     result.tied_with = [
         other.best.name
         for other in ranked[1 : 1 + limits.TIED_GROUPS]
-        if other.rank[:2] == winner.rank[:2] and not statistics.differ(signed, other.values(worst))
+        if other.setbacks == winner.setbacks
+        and (winner.failed or not statistics.differ(samples, other.samples(worst), noise))
     ]
+    if spec.tasks:
+        result.tasks = [_task_result(scorer, key, scored, worst) for task, scored in winner.by_task.items()]
     return result
+
+
+def _task_result(
+    scorer: Scorer, key: str, scored: list[tuple[Trial, float | None]], worst: dict[TaskName, float]
+) -> TaskResult:
+    trial = leader(scored)
+    assert trial and trial.spec.task
+    task = trial.spec.task
+    values = [
+        scorer.raw(task, worst[task]) if score is None else result_of(t, key).value for t, score in scored
+    ]
+    return TaskResult(
+        name=task,
+        value=statistics.mean(values),
+        trial=trial.name,
+        checkpoint=result_of(trial, key).checkpoint,
+        pruned=fell_behind(trial.status) or None,
+    )

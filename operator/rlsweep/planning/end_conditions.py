@@ -1,14 +1,19 @@
 """The conditions that end a sweep, and whether it then has succeeded or failed."""
 
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from rlsweep.api import reasons
-from rlsweep.api.scoring import OBJECTIVE
+from rlsweep.api.scoring import OBJECTIVE, Objective
 from rlsweep.api.sweep import Best, Sweep, SweepSpec
 from rlsweep.api.trial import Trial, Verdict
 from rlsweep.planning.history import HALT_REASONS, History
+from rlsweep.planning.samplers.progress import SearchProgress
 from rlsweep.planning.seeds.groups import Groups
+
+_FIRST_CONFIGURATIONS = 3
+_OTHER_VALUES = "Add other values to parameters, and raise maxFailedTrials if it stops them from running"
 
 
 @dataclass(frozen=True)
@@ -30,29 +35,53 @@ def deadline(spec: SweepSpec, start: datetime | None) -> datetime | None:
     return start + timedelta(seconds=spec.deadline_seconds) if start and spec.deadline_seconds else None
 
 
+def failing_tasks(spec: SweepSpec, history: History, retried: Set[str] = frozenset()) -> list[str | None]:
+    """The tasks on which the first three configurations have failed, and no other has succeeded."""
+    if len(history.failed) < _FIRST_CONFIGURATIONS * spec.repeats:
+        return []
+    # One bad configuration fails on all its seeds, which does not mean that the sweep is broken.
+    first = range(_FIRST_CONFIGURATIONS * spec.group_size)
+    return [
+        task
+        for task in spec.task_names
+        if task not in history.working_tasks
+        and _failures(history, first, task, retried) == _FIRST_CONFIGURATIONS * spec.repeats
+    ]
+
+
 def too_many_failures(spec: SweepSpec, history: History, retried: set[str]) -> Ending | None:
-    count = len(history.failed) - len(retried)
     if spec.max_failed_trials is not None:
-        if count <= spec.max_failed_trials:
+        if (count := len(history.failed) - len(retried)) <= spec.max_failed_trials:
             return None
         what = f"{count} trials failed, and maxFailedTrials is {spec.max_failed_trials}"
-    else:
-        # One bad configuration fails on all its seeds, which does not mean that the sweep is broken.
-        first = (history.by_index.get(index) for index in range(3 * spec.repeats))
-        if not all(t and t.name in history.failed and t.name not in retried for t in first):
-            return None
-        what = f"the first three {'trials' if spec.repeats == 1 else 'configurations'} all failed"
-    return Ending(False, reasons.TOO_MANY_FAILURES, f"{what}{_first_failure(spec, history)}")
+        return Ending(
+            False, reasons.TOO_MANY_FAILURES, f"{what}{_first_failure(spec, history.failed.values())}"
+        )
+    for task in failing_tasks(spec, history, retried):
+        probes = history.index(SearchProgress, spec).probe_trials.values()
+        if all(_failures(history, indexes, task, retried) == spec.repeats for indexes in probes):
+            what = f"the first three {'trials' if spec.group_size == 1 else 'configurations'} all failed"
+            what += f" on the task {task}" if task else ""
+            if len(history) > _FIRST_CONFIGURATIONS * spec.group_size:
+                what += ", as did others from across the search space"
+            example = _first_failure(spec, [t for t in history.failed.values() if t.spec.task == task])
+            return Ending(False, reasons.TOO_MANY_FAILURES, f"{what}{example}")
+    return None
+
+
+def _failures(history: History, indexes: Iterable[int], task: str | None, retried: Set[str]) -> int:
+    trials = filter(None, map(history.by_index.get, indexes))
+    return sum(t.spec.task == task and t.name in history.failed and t.name not in retried for t in trials)
 
 
 def goal_reached(spec: SweepSpec, history: History, active: list[Trial]) -> Ending | None:
     objective = spec.objective
     if objective is None or objective.goal is None:
         return None
-    if spec.repeats > 1:
+    if spec.scores_groups:
         for group in history.index(Groups, spec).best(OBJECTIVE, 1):
-            if not group.failed and objective.reaches(objective.sign * group.mean, objective.goal):
-                message = f"the mean over the seeds of {group.best.name} reached the goal"
+            if not any(group.setbacks) and objective.reaches(objective.sign * group.mean, objective.goal):
+                message = f"the mean over the group of {group.best.name} reached the goal"
                 return Ending(True, reasons.GOAL_REACHED, f"{message} of {objective.goal:g}")
         return None
     searching = [trial for trial in active if not trial.spec.confirmation]
@@ -79,39 +108,64 @@ def deadline_passed(spec: SweepSpec, start: datetime | None, now: datetime) -> E
     return Ending(False, reasons.DEADLINE_EXCEEDED, message)
 
 
-def outcome(spec: SweepSpec, history: History, best: Best | None, halt: Ending | None) -> Ending:
-    """How a sweep ends that has nothing more to run."""
+def outcome(
+    spec: SweepSpec, history: History, best: Best | None, halt: Ending | None, left_over: str | None
+) -> Ending:
+    """How a sweep ends that has nothing more to run. `left_over` says what its search left untried."""
     if halt and not halt.succeeded:
         return halt
-    succeeded = history.ended_counts["Succeeded"]
+    succeeded, note = history.ended_counts["Succeeded"], f"; {left_over}" if left_over else ""
+    example = _first_failure(spec, history.failed.values())
     if not succeeded:
-        return Ending(False, reasons.NO_TRIAL_SUCCEEDED, f"no trial succeeded{_first_failure(spec, history)}")
-    if spec.confirm and best is None:
+        return Ending(False, reasons.NO_TRIAL_SUCCEEDED, f"no trial succeeded{example or note}")
+    if spec.confirm and best is None and len(history) > history.searched:
+        what = f"no confirmation succeeded{' on every task' if spec.tasks else ''}"
+        failed = [trial for trial in history.failed.values() if trial.spec.confirmation]
+        example = _first_failure(spec, failed, if_diverged="Raise confirm.top to try the next best")
+        return Ending(False, reasons.NOT_CONFIRMED, f"{what}{example}")
+    if spec.tasks and spec.objective and best is None:
         return Ending(
-            False, reasons.NOT_CONFIRMED, f"no confirmation succeeded{_first_failure(spec, history)}"
+            False, reasons.NO_TRIAL_SUCCEEDED, f"no configuration has a score on every task{example}"
         )
     objective = spec.objective
     if (
         objective
         and objective.require is not None
-        and not (best and objective.reaches(best.value, objective.require))
+        and (why := _shortfall(objective, best, objective.require))
     ):
-        score = f"is {best.value:g}" if best else "is missing"
-        message = f"the best score {score}, but require is {objective.require:g}"
-        return Ending(False, reasons.REQUIREMENT_NOT_MET, message)
+        return Ending(False, reasons.REQUIREMENT_NOT_MET, f"{why}, but require is {objective.require:g}")
+    if (
+        halt
+        and objective
+        and objective.goal is not None
+        and (why := _shortfall(objective, best, objective.goal))
+    ):
+        message = f"{halt.message}, but on fresh seeds {why}; to continue the search, remove the goal"
+        return Ending(True, reasons.GOAL_NOT_CONFIRMED, message)
     pruned = f" ({count} pruned)" if (count := history.ended_counts["Pruned"]) else ""
     return halt or Ending(
-        True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded{pruned}"
+        True, reasons.TRIALS_ENDED, f"{succeeded} of {len(history)} trials succeeded{pruned}{note}"
     )
 
 
-def _first_failure(spec: SweepSpec, history: History) -> str:
-    trial = min(history.failed.values(), key=lambda t: t.spec.index, default=None)
+def _shortfall(objective: Objective, best: Best | None, target: float) -> str | None:
+    """Why the best does not reach the target, if it does not. A guessed score never reaches one."""
+    if best is None:
+        return "the best score is missing"
+    if best.failed_seeds:
+        return f"the best configuration has {best.failures}, so its score is not known"
+    if any(task.pruned for task in best.tasks or ()):
+        return "the best configuration was pruned on a task, so its score is not known"
+    return None if objective.reaches(best.value, target) else f"the best score is {best.value:g}"
+
+
+def _first_failure(spec: SweepSpec, failed: Iterable[Trial], if_diverged: str = _OTHER_VALUES) -> str:
+    trial = min(failed, key=lambda t: t.spec.index, default=None)
     if trial is None:
         return ""
     status = trial.status
     if status.reason == reasons.DIVERGED:
-        cure = "Add other values to parameters, and raise maxFailedTrials if it stops them from running"
+        cure = if_diverged
     elif (
         status.reason == reasons.TIMED_OUT
         and status.failed_under

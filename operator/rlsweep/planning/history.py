@@ -7,7 +7,6 @@ from typing import Any, Protocol, TypeVar
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.scoring import MetricSpec, Scoring
-from rlsweep.api.search import Parameter
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
@@ -17,7 +16,7 @@ HALT_REASONS = (reasons.GOAL_REACHED, reasons.DEADLINE_EXCEEDED, reasons.SWEEP_F
 
 
 class Index(Protocol):
-    """What one search method needs to know of the Trials. It may use the parameters and the fixed fields."""
+    """What one search method needs to know of the Trials. It may use the fixed fields and the space."""
 
     def __init__(self, spec: SweepSpec) -> None: ...
 
@@ -44,10 +43,12 @@ class History:
         self.searched = 0
         # By objective or ranking, the best of the succeeded trials, confirmations aside.
         self.leaders: dict[str, Trial] = {}
+        # The tasks on which a trial has succeeded. Without tasks, that is None.
+        self.working_tasks: set[str | None] = set()
         # By reason and index, the warnings of the ended trials.
         self.warnings: dict[str, dict[int, Cause]] = {}
         self._indexes: dict[type, Any] = {}
-        self._indexed_parameters: list[Parameter] = []
+        self._indexed_spec: SweepSpec | None = None
         for trial in trials:
             self.put(trial)
 
@@ -65,7 +66,7 @@ class History:
 
     def index(self, kind: type[_Index], spec: SweepSpec) -> _Index:
         """That index. Unless the history keeps one for this spec, it is built for this call alone."""
-        if kind in self._indexes and spec.parameters is self._indexed_parameters:
+        if kind in self._indexes and spec is self._indexed_spec:
             return self._indexes[kind]
         index = kind(spec)
         for trial in self:
@@ -74,12 +75,12 @@ class History:
 
     def keep_indexes(self, kinds: Iterable[type[Index]], spec: SweepSpec) -> None:
         """Update these indexes with each `put` from now on. That changes no result, but saves time."""
-        old = self._indexed_parameters
-        if spec.parameters is not old and _as_json(spec.parameters) == _as_json(old):
-            # Most edits leave the parameters alone, and the indexes stay valid.
-            self._indexed_parameters = spec.parameters
+        old = self._indexed_spec
+        if old and spec is not old and _search_json(spec) == _search_json(old):
+            # Most edits leave the search alone, and the indexes stay valid.
+            self._indexed_spec = spec
         self._indexes = {kind: self.index(kind, spec) for kind in kinds}
-        self._indexed_parameters = spec.parameters
+        self._indexed_spec = spec
 
     def put(self, trial: Trial) -> None:
         """Add a Trial, or take note that it has changed phase. A succeeded Trial never changes again."""
@@ -107,14 +108,17 @@ class History:
         elif status.phase == "Pruned" and status.reason in HALT_REASONS:
             self.halted[name] = trial
         elif status.phase == "Succeeded" and not trial.spec.confirmation:
+            self.working_tasks.add(trial.spec.task)
             for key, metric_spec in self._metric_specs.items():
                 if leader := best_of([trial, self.leaders.get(key, trial)], key, metric_spec):
                     self.leaders[key] = leader
 
 
-def _as_json(parameters: list[Parameter]) -> str:
-    """For comparing, since in Python 1 equals true."""
-    return to_json([parameter.to_dict() for parameter in parameters])
+def _search_json(spec: SweepSpec) -> str:
+    """The editable fields that an index may use. As JSON, since in Python 1 equals true."""
+    return to_json(
+        [[parameter.to_dict() for parameter in spec.parameters], spec.constraints, spec.search.first]
+    )
 
 
 def is_search_trial(trial: Trial) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -11,18 +11,22 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.base import SWEEP_LABEL, Metadata
 from rlsweep.api.names import trial_name
 from rlsweep.api.placeholders import placeholders_for
+from rlsweep.api.scoring import OBJECTIVE
+from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Parent, Trial, TrialSpec
 from rlsweep.api.values import to_json
-from rlsweep.planning.end_conditions import Ending
+from rlsweep.planning.end_conditions import Ending, failing_tasks
 from rlsweep.planning.history import History
 from rlsweep.planning.samplers import sampler_named
 from rlsweep.planning.samplers.base import Sampler
 from rlsweep.planning.samplers.observations import Observations
+from rlsweep.planning.samplers.progress import SearchProgress
 from rlsweep.planning.samplers.random import RandomSampler
-from rlsweep.planning.samplers.space import Configuration, Space
-from rlsweep.planning.samplers.suggestions import SearchProgress, Suggestion, SuggestionRequest
-from rlsweep.planning.seeds.groups import Groups
+from rlsweep.planning.samplers.space import Configuration
+from rlsweep.planning.samplers.suggestions import Suggestion, SuggestionRequest
+from rlsweep.planning.seeds.group_scores import GroupScore
+from rlsweep.planning.seeds.groups import Groups, missing_tasks
 
 # So that the first trials of a wide sweep need not wait until a slow sampler has chosen for all of them.
 _SLOW_BATCH = 8
@@ -31,7 +35,9 @@ _SLOW_BATCH = 8
 @dataclass(frozen=True)
 class NextTrial:
     parameters: Configuration
+    task: str | None = None
     confirmation: bool | None = None
+    last_step: int | None = None
     parent: Parent | None = None
 
 
@@ -42,8 +48,8 @@ class NextTrials:
         self._generation, self._spec, self._history = sweep.metadata.generation, sweep.spec, history
         self._sampler = sampler_named(self._spec.algorithm)
         self._suggestion = suggestion if suggestion and suggestion.version == self._version else None
-        self._room = _budget(self._spec) - history.searched
-        # Set by `take` if free slots have to wait for a slow sampler.
+        self._room = (self._spec.max_trials or limits.TRIALS) - history.searched
+        # Set if the next trials have to wait for a slow sampler.
         self.request: SuggestionRequest | None = None
 
     @cached_property
@@ -57,80 +63,145 @@ class NextTrials:
         message = f"{self._spec.algorithm} could not choose parameters ({self._suggestion.error})"
         return Ending(False, reasons.SEARCH_FAILED, f"{message}; edit the Sweep to try again")
 
+    @property
+    def left_over(self) -> str | None:
+        """Once the search has ended, what a user would not expect it to have left untried."""
+        space = self.progress.space
+        if self._spec.algorithm in EXHAUSTIVE and (untried := self.progress.untried):
+            return f"to try the other {untried:,} of the grid's configurations, raise maxTrials"
+        if space.size or not space.constrained or self._room < self._spec.group_size:
+            return None
+        return f"the search ended early, as none of {space.draws:,} random configurations was new and valid"
+
     def end_search(self) -> None:
-        self._room = 0
+        self._room, self._search_has_more = 0, False
 
     def has_more(self) -> bool:
-        return not self.failure and (self._search_has_more() or any(self._confirmations()))
+        return not self.failure and (self._search_has_more or self._confirmations != [])
+
+    def planned(self) -> int:
+        """How many more trials the sweep is expected to create."""
+        spec, untried = self._spec, self.progress.untried
+        if not self._search_has_more and self._confirmations is not None and self._search_is_idle:
+            return len(self._confirmations)
+        missing = sum(1 for _ in self._missing_repeats())
+        groups = max(self._room - missing, 0) // spec.group_size if self._search_has_more else 0
+        groups = groups if untried is None else min(groups, untried)
+        planned = missing + groups * spec.group_size
+        if spec.confirm:
+            top = min(spec.confirm.top, len(self.progress.tried) + groups)
+            begun = len(self._history) - self._history.searched
+            planned += max(top * spec.confirm.seeds * len(spec.task_names) - begun, 0)
+        return planned
 
     def take(self, slots: int) -> list[NextTrial]:
-        repeats = self._spec.repeats
+        spec = self._spec
         if self.failure:
             return []
-        if not self._search_has_more():
-            return list(itertools.islice(self._confirmations(), slots))
+        if not self._search_has_more:
+            return (self._confirmations or [])[:slots]
         if missing := list(itertools.islice(self._missing_repeats(), slots)):
             return missing
-        configurations = self._suggest(min(-(-slots // repeats), self._room // repeats))
-        return [NextTrial(each) for each in configurations for _ in range(repeats)][:slots]
+        configurations = self._suggest(min(-(-slots // spec.group_size), self._room // spec.group_size))
+        tasks = missing_tasks(spec, {}, spec.repeats)
+        return [NextTrial(each, task) for each in configurations for task in tasks][:slots]
 
     @property
     def _version(self) -> tuple[int, int]:
         return self._generation, len(self.progress.tried)
 
+    @property
+    def _search_is_idle(self) -> bool:
+        return all(trial.spec.confirmation for trial in self._history.active.values())
+
     def _suggest(self, count: int) -> list[Configuration]:
-        if not self._sampler.slow:
-            self._suggestion = self._request(self._sampler, count).answer()
+        # Under constraints, even a random configuration can take thousands of draws.
+        if not (self._sampler.slow or self.progress.space.constrained):
+            self._suggestion = self._request(self._sampler, count, shared=False).answer()
             return self._suggestion.configurations
         ready = self._suggestion.configurations[:count] if self._suggestion else []
         if ready and self.progress.tried.isdisjoint(map(to_json, ready)):
             return ready
-        self.request = self._request(self._sampler, min(count, _SLOW_BATCH))
+        self.request = self._request(self._sampler, min(count, _SLOW_BATCH) if self._sampler.slow else count)
         return []
 
-    def _request(self, sampler: Sampler, count: int) -> SuggestionRequest:
+    def _request(self, sampler: Sampler, count: int, shared: bool = True) -> SuggestionRequest:
+        """`shared` says that another thread may answer it."""
         spec, progress = self._spec, self.progress
+        first = progress.pending_first()
+        if spec.max_failed_trials is None and failing_tasks(spec, self._history):
+            first += [each for key, each in progress.probes.items() if key not in progress.tried]
         return SuggestionRequest(
             version=self._version,
             count=count,
             sampler=sampler,
             seed=spec.search.seed,
             space=progress.space,
-            tried=frozenset(progress.tried) if sampler.slow else progress.tried,
+            tried=frozenset(progress.tried) if shared else progress.tried,
             first_untried=progress.first_untried,
             observations=self._history.index(Observations, spec).snapshot() if sampler.adaptive else (),
+            first=first,
         )
 
+    @cached_property
     def _search_has_more(self) -> bool:
         if any(self._missing_repeats()):
             return True
-        # A group is started only if all its seeds fit, because an incomplete one cannot compete.
-        if self._room < self._spec.repeats:
+        # A group is started only if all its trials fit, because an incomplete one cannot compete.
+        if self._room < self._spec.group_size:
             return False
         if self.progress.space.size is not None:
             return self.progress.first_untried is not None
+        if self.progress.space.constrained:
+            return self._suggestion is None or bool(self._suggestion.configurations)
         # Even a continuous range runs out, if it is only a few floats wide.
-        return bool(self._request(RandomSampler(), 1).answer().configurations)
+        return bool(self._request(RandomSampler(), 1, shared=False).answer().configurations)
 
     def _missing_repeats(self) -> Iterator[NextTrial]:
-        if self._spec.repeats == 1:
+        spec = self._spec
+        if spec.group_size == 1:
             return
-        room, incomplete = self._room, self._history.index(Groups, self._spec).incomplete.values()
+        room, incomplete = self._room, self._history.index(Groups, spec).incomplete.values()
         for group in sorted(incomplete, key=lambda group: group.first.spec.index):
-            missing = self._spec.repeats - len(group.searched)
-            if missing <= room:
-                room -= missing
-                yield from [NextTrial(group.first.spec.parameters)] * missing
+            missing = missing_tasks(spec, group.searched, spec.repeats)
+            if len(missing) <= room and self.progress.space.allows(group.first.spec.parameters):
+                room -= len(missing)
+                yield from (NextTrial(group.first.spec.parameters, task) for task in missing)
 
-    def _confirmations(self) -> Iterator[NextTrial]:
-        confirm = self._spec.confirm
-        if confirm is None or not all(trial.spec.confirmation for trial in self._history.active.values()):
-            return
-        groups = self._history.index(Groups, self._spec)
-        for score in self._sampler.best_groups(groups, confirm.top):
-            spec = score.best.spec
-            missing = confirm.seeds - len(groups.by_configuration[spec.group_key].confirmations)
-            yield from [NextTrial(spec.parameters, confirmation=True)] * missing
+    @cached_property
+    def _confirmations(self) -> list[NextTrial] | None:
+        """Those that are due after the search. None until the sampler has ranked the groups."""
+        spec = self._spec
+        if spec.confirm is None or not self._search_is_idle:
+            return []
+        groups = self._history.index(Groups, spec)
+        if (finalists := self._finalists(groups, spec.confirm.top)) is None:
+            return None
+        # RLlib never ends by itself, and with no `stop` only the goal has ended the search's trials.
+        endless = spec.trainer.rllib and not spec.stop
+        wanted = []
+        for best in (score.best for score in finalists):
+            begun = groups.by_configuration[best.spec.group_key].confirmations
+            for task in missing_tasks(spec, begun, spec.confirm.seeds):
+                wanted.append(
+                    NextTrial(best.spec.parameters, task, True, best.status.step if endless else None)
+                )
+        return wanted
+
+    def _finalists(self, groups: Groups, top: int) -> list[GroupScore] | None:
+        by_score = list(itertools.islice(self._allowed(groups.ranked[OBJECTIVE]), top))
+        if not (self._sampler.ranks_groups and by_score):
+            return by_score
+        if self._suggestion is None or self._suggestion.best_groups is None:
+            self.request = None if self.failure else self._request(self._sampler, 0)
+            return None
+        keys = [*self._suggestion.best_groups, *(score.best.spec.group_key for score in by_score)]
+        scores = (groups.by_configuration[key].scores.get(OBJECTIVE) for key in dict.fromkeys(keys))
+        return sorted(self._allowed(filter(None, scores)), key=lambda score: score.setbacks)[:top]
+
+    def _allowed(self, scores: Iterable[GroupScore]) -> Iterator[GroupScore]:
+        """A constraint may have been added since a configuration was tried."""
+        return (score for score in scores if self.progress.space.allows(score.best.spec.parameters))
 
 
 def new_trial(sweep: Sweep, index: int, wanted: NextTrial, now: datetime) -> Trial:
@@ -146,38 +217,16 @@ def new_trial(sweep: Sweep, index: int, wanted: NextTrial, now: datetime) -> Tri
             index=index,
             parameters=wanted.parameters,
             seed=_trial_seed(sweep.spec, index),
+            task=wanted.task,
             folder=f"{sweep.status.folder}/{name}" if sweep.status.folder else None,
             confirmation=wanted.confirmation,
+            last_step=wanted.last_step,
             parent=wanted.parent,
         ),
     )
     if sweep.spec.trial_name:
         trial.spec.display_name = placeholders_for(sweep, trial).fill(sweep.spec.trial_name)[:256]
     return trial
-
-
-def planned_trials(spec: SweepSpec, space: Space, total: int, searched: int) -> int:
-    """How many trials the sweep is expected to run. It has `total` now, `searched` of them in its search."""
-    groups = min(_budget(spec) // spec.repeats, space.size or limits.TRIALS)
-    extra = total - searched
-    if spec.confirm:
-        extra = max(extra, min(spec.confirm.top, groups) * spec.confirm.seeds)
-    return max(searched, groups * spec.repeats) + extra
-
-
-def oversized_grid(spec: SweepSpec) -> str | None:
-    """Why the whole grid cannot be run, if it cannot."""
-    if spec.max_trials is None and (size := Space(spec.parameters).size or 0) * spec.repeats > limits.TRIALS:
-        each = f" of {spec.repeats} repeats" if spec.repeats > 1 else ""
-        return (
-            f"spec.parameters: the grid has {size:,} points{each}, but a sweep can have "
-            f"at most {limits.TRIALS:,} trials; set maxTrials, or list fewer values"
-        )
-    return None
-
-
-def _budget(spec: SweepSpec) -> int:
-    return spec.max_trials or limits.TRIALS
 
 
 def _trial_seed(spec: SweepSpec, index: int) -> int:

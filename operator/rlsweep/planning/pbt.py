@@ -18,14 +18,15 @@ from rlsweep.api.values import json_size, normalise, to_json
 from rlsweep.metrics.reports import Summary
 from rlsweep.metrics.scores import window_mean
 from rlsweep.planning.history import History
-from rlsweep.planning.samplers.space import Axis, Configuration, Space
+from rlsweep.planning.samplers.axis import Axis
+from rlsweep.planning.samplers.space import Configuration, Space
 
 # Ray Tune's defaults.
 _RESAMPLED = 0.25
 _FACTORS = {-1: 0.8, 1: 1.2}
 # A factor would never leave 0, and would throw a discount of 0.99 against its bounds.
 _SHARE_OF_RANGE = 0.1
-_TRIES = 20
+_TRIES = 100
 
 
 @dataclass
@@ -108,7 +109,7 @@ def round_result(spec: SweepSpec, history: History, complete: bool) -> RoundResu
     if not due:
         return result
     assert spec.search.pbt
-    sign, space = spec.scoring.metric_specs[OBJECTIVE].sign, Space(spec.parameters)
+    sign, space = spec.scoring.metric_specs[OBJECTIVE].sign, Space.of(spec)
 
     def fitness(own: Pause) -> float:
         return -math.inf if own.value is None else sign * own.value
@@ -155,24 +156,22 @@ def _rounds_done(trial: Trial) -> int:
 
 
 def perturb(space: Space, parent: Configuration, rng: random.Random) -> Configuration:
-    """A configuration that is mostly near `parent`, and differs from it unless there is no other."""
-    for _ in range(_TRIES):
-        clone: Configuration = {}
-        for axis in space.axes:
-            if not axis.applies(clone):
-                continue
-            known = axis.name in parent and axis.holds(parent[axis.name])
-            if known and rng.random() >= _RESAMPLED:
-                clone[axis.name] = _nudge(axis, parent[axis.name], rng.choice((-1, 1)))
-            else:
-                clone[axis.name] = axis.quantile(rng.random())
-        if to_json(clone) != to_json(parent):
-            break
-    return clone
+    """A configuration that is mostly near `parent`, and differs from it unless no other is valid."""
+
+    def choose(axis: Axis) -> Any:
+        known = axis.name in parent and axis.holds(parent[axis.name])
+        if known and rng.random() >= _RESAMPLED:
+            return _nudge(axis, parent[axis.name], rng.choice((-1, 1)))
+        return axis.quantile(rng.random())
+
+    clones = (space.build(choose) for _ in range(_TRIES))
+    return next((each for each in clones if to_json(each) != to_json(parent) and space.allows(each)), parent)
 
 
 def _nudge(axis: Axis, value: Any, direction: int) -> Any:
     bounds = axis.range
+    if axis.logit and axis.size is None:
+        return axis.quantile(min(max(axis.share_of(value) + direction * _SHARE_OF_RANGE, 0), 1))
     if bounds and bounds.log:
         moved = value * _FACTORS[direction]
         if isinstance(bounds, IntRange):

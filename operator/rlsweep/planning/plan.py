@@ -17,13 +17,21 @@ from rlsweep.planning import attempts, end_conditions, pbt
 from rlsweep.planning.best import best_results
 from rlsweep.planning.end_conditions import Ending
 from rlsweep.planning.history import History, Index
-from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial, planned_trials
+from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial
 from rlsweep.planning.pruners.rungs import RungJudge, RungScores
 from rlsweep.planning.samplers import sampler_named
 from rlsweep.planning.samplers.observations import Observations
-from rlsweep.planning.samplers.suggestions import SearchProgress, Suggestion, SuggestionRequest
+from rlsweep.planning.samplers.progress import SearchProgress
+from rlsweep.planning.samplers.suggestions import Suggestion, SuggestionRequest
 from rlsweep.planning.seeds.groups import Groups
-from rlsweep.planning.sweep_status import conditions, degraded_cause, stalled_cause
+from rlsweep.planning.seeds.identical_curves import IdenticalCurves
+from rlsweep.planning.sweep_status import (
+    SAMPLER_PATIENCE,
+    conditions,
+    degraded_cause,
+    slow_sampler_cause,
+    stalled_cause,
+)
 
 
 @dataclass
@@ -43,8 +51,10 @@ class Background(Protocol):
     """Answers requests outside the planner's thread, as rlsweep.background does."""
 
     suggestion: Suggestion | None
+    # When the request that it is working on was made.
+    waiting_since: datetime | None
 
-    def ask(self, request: SuggestionRequest, seen: Suggestion | None) -> None: ...
+    def ask(self, request: SuggestionRequest, seen: Suggestion | None, now: datetime) -> None: ...
 
 
 def plan(
@@ -53,12 +63,14 @@ def plan(
     now: datetime,
     suggestion: Suggestion | None = None,
     capacity: int = limits.PARALLELISM,
+    waiting_since: datetime | None = None,
 ) -> Plan:
     """Pure: it changes none of its arguments, reads no clock and does no I/O.
 
     No attempt is begun while `capacity` are open, however high the Sweep's parallelism is.
+    `waiting_since` is when an earlier plan made a request that is still unanswered.
     """
-    return _Pass(sweep, history, now, suggestion, capacity).run()
+    return _Pass(sweep, history, now, suggestion, capacity).run(waiting_since or now)
 
 
 def settle(
@@ -74,12 +86,12 @@ def settle(
     """
     history.keep_indexes(_indexes_for(sweep.spec), sweep.spec)
     changed: dict[str, Trial] = {}
-    suggestion = background.suggestion if background else None
+    suggestion, since = (background.suggestion, background.waiting_since) if background else (None, None)
     while True:
-        result = plan(sweep, history, now, suggestion, capacity)
+        result = plan(sweep, history, now, suggestion, capacity, since)
         sweep.status = result.status
         if result.request and background:
-            background.ask(result.request, suggestion)
+            background.ask(result.request, suggestion, now)
         elif result.request:
             suggestion = result.request.answer()
             continue
@@ -94,7 +106,8 @@ def settle(
 def _indexes_for(spec: SweepSpec) -> list[type[Index]]:
     used: dict[type[Index], object] = {
         SearchProgress: True,
-        Groups: spec.over_seeds,
+        Groups: spec.over_seeds or spec.tasks,
+        IdenticalCurves: spec.over_seeds,
         Observations: sampler_named(spec.algorithm).adaptive,
         RungScores: spec.pruning,
         pbt.LatestRound: spec.search.pbt,
@@ -116,7 +129,7 @@ class _Pass:
         self.next_trials = NextTrials(sweep, history, suggestion)
         self.rungs = RungJudge(self.spec, history)
 
-    def run(self) -> Plan:
+    def run(self, waiting_since: datetime) -> Plan:
         if self.sweep.status.ending and not self.edited and not self.history.active:
             return self._finish(self.sweep.status)
         retried = self._retried()
@@ -139,7 +152,7 @@ class _Pass:
             if not self.spec.suspend:
                 self._end_pbt_round()
                 self._launch()
-        return self._finish(self._status(halt, goal))
+        return self._finish(self._status(halt, goal, waiting_since))
 
     def _start_time(self) -> datetime | None:
         status = self.sweep.status
@@ -169,7 +182,7 @@ class _Pass:
             self.rungs.judge(trial)
         status, attempt = trial.status, trial.status.attempt
         if status.verdict is None:
-            if verdict := goal_verdict(status, self.spec.scoring) or self._time_out(trial):
+            if verdict := goal_verdict(status, self.spec.scoring_of(trial.spec)) or self._time_out(trial):
                 self._set_verdict(trial, verdict)
         elif status.verdict.time is None:
             self._set_verdict(trial, status.verdict)
@@ -229,7 +242,7 @@ class _Pass:
                 continue
             if self.spec.suspend:
                 cause = Cause(reason=reasons.SUSPENDED, message="its sweep is suspended")
-            elif attempt.goal not in (None, self.spec.scoring.goal):
+            elif attempt.goal not in (None, self.spec.scoring_of(trial.spec).goal):
                 cause = Cause(reason=reasons.REPLACED, message="objective.goal was edited while it ran")
             elif attempt.start_time:
                 continue
@@ -277,7 +290,7 @@ class _Pass:
         self.changed[trial.name] = trial
         return trial
 
-    def _status(self, halt: Ending | None, goal: Ending | None) -> SweepStatus:
+    def _status(self, halt: Ending | None, goal: Ending | None, waiting_since: datetime) -> SweepStatus:
         sweep, history, old = self.sweep, self.history, self.sweep.status
         if self.changed:
             # The next pass sees these Trials in the history. Until then the edit counts as unseen.
@@ -287,11 +300,13 @@ class _Pass:
         active = self._active()
         best, rankings = best_results(self.spec, history, active)
         over = not active and (halt is not None or not self.next_trials.has_more())
+        halt = halt or self.next_trials.failure or goal
         ending = (
-            end_conditions.outcome(self.spec, history, best, halt or self.next_trials.failure or goal)
+            end_conditions.outcome(self.spec, history, best, halt, self.next_trials.left_over)
             if over
             else None
         )
+        planned = len(history) + (0 if over else self.next_trials.planned())
         end = Cause(reason=ending.reason, message=ending.message) if ending else None
         suspended = self.spec.suspend and not over and not any(trial.status.attempt for trial in active)
         causes = {
@@ -300,12 +315,11 @@ class _Pass:
             "Suspended": Cause(reason=reasons.SUSPENDED, message="spec.suspend is true")
             if suspended
             else None,
-            "Stalled": None if suspended else stalled_cause(active),
-            "Degraded": degraded_cause(sweep, history, active),
+            "Stalled": None if suspended else stalled_cause(active) or self._slow_sampler(waiting_since),
+            "Degraded": degraded_cause(sweep, history, active, best),
         }
         running = sum(trial.status.phase == "Running" for trial in active)
         ended = len(history) - len(active)
-        planned = planned_trials(self.spec, self.next_trials.progress.space, len(history), history.searched)
         status = SweepStatus(
             observed_generation=sweep.metadata.generation,
             conditions=conditions(old, causes, sweep.metadata.generation, self.now),
@@ -317,7 +331,8 @@ class _Pass:
                 pruned=history.ended_counts["Pruned"],
                 failed=history.ended_counts["Failed"],
             ),
-            done=f"{ended}/{len(history) if over else planned}",
+            done=f"{ended}/{planned}",
+            planned_trials=planned,
             best=best,
             rankings=rankings,
             folder=old.folder,
@@ -333,6 +348,14 @@ class _Pass:
         elif ended or any(trial.status.start_time for trial in active):
             status.phase = "Running"
         return status
+
+    def _slow_sampler(self, waiting_since: datetime) -> Cause | None:
+        if self.next_trials.request is None:
+            return None
+        if self.now < waiting_since + SAMPLER_PATIENCE:
+            self.alarms.append(waiting_since + SAMPLER_PATIENCE)
+            return None
+        return slow_sampler_cause(self.spec)
 
     def _finish(self, status: SweepStatus) -> Plan:
         result = Plan(status, list(self.changed.values()), request=self.next_trials.request)

@@ -1,12 +1,17 @@
 """The conditions in a Sweep's status."""
 
-from datetime import datetime
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 
-from rlsweep.api import reasons
+from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause, Condition
-from rlsweep.api.sweep import Sweep, SweepStatus
+from rlsweep.api.loading import dotted
+from rlsweep.api.pitfalls import pitfalls
+from rlsweep.api.sweep import Best, Sweep, SweepSpec, SweepStatus
 from rlsweep.api.trial import Trial
+from rlsweep.planning.best import passed_over
 from rlsweep.planning.history import History
+from rlsweep.planning.seeds.identical_curves import IdenticalCurves
 
 # The trials' warnings that make the sweep's result less reliable, the most serious first.
 _DEGRADING = (
@@ -17,6 +22,7 @@ _DEGRADING = (
     reasons.BAD_REPORT,
 )
 _SETBACKS_TO_STALL = 3
+SAMPLER_PATIENCE = timedelta(seconds=10)
 _CLEARED = {"Complete": reasons.REOPENED, "Failed": reasons.REOPENED, "Suspended": reasons.RESUMED}
 
 
@@ -64,10 +70,19 @@ def stalled_cause(active: list[Trial]) -> Cause | None:
     return Cause(reason=cause.reason, message=f"{who}: {cause.message}")
 
 
-def degraded_cause(sweep: Sweep, history: History, active: list[Trial]) -> Cause | None:
+def slow_sampler_cause(spec: SweepSpec) -> Cause:
+    message = (
+        f"the next trials have waited over {SAMPLER_PATIENCE.seconds} s for the {spec.algorithm} sampler, "
+        "which takes turns with other sweeps; if this lasts, give the operator more CPU or run fewer sweeps"
+    )
+    return Cause(reason=reasons.SLOW_SAMPLER, message=message)
+
+
+def degraded_cause(sweep: Sweep, history: History, active: list[Trial], best: Best | None) -> Cause | None:
     warnings = {w.reason: w for trial in reversed(active) for w in trial.status.warnings}
     warnings |= {reason: held[min(held)] for reason in _DEGRADING if (held := history.warnings.get(reason))}
     found = [warnings[reason] for reason in _DEGRADING if reason in warnings]
+    found += _result_warnings(sweep.spec, history, best)
     if sweep.status.folder is None:
         message = (
             "the sweep has no storage, so checkpoints are not kept and an interrupted trial starts over; "
@@ -79,6 +94,36 @@ def degraded_cause(sweep: Sweep, history: History, active: list[Trial]) -> Cause
         if found
         else None
     )
+
+
+def _result_warnings(spec: SweepSpec, history: History, best: Best | None) -> Iterator[Cause]:
+    if best and best.failures:
+        message = (
+            f"the best configuration has {best.failures}. Each counts as the worst score seen, which may "
+            "still be too kind, so there is no interval; see why they failed with rlsweep trials"
+        )
+        yield Cause(reason=reasons.FAILED_SEEDS, message=message)
+    if best and spec.objective and (rival := passed_over(spec, history, best)):
+        message = (
+            f"the configuration of {rival.best.name} averaged {spec.objective.sign * rival.mean:g}, but "
+            f"ranks below the best because {rival.failed} of its seeds failed; if they crashed, raise retries"
+        )
+        yield Cause(reason=reasons.FAILED_SEEDS, message=message)
+    if best and not history.active and any(task.pruned for task in best.tasks or ()):
+        message = (
+            "every configuration was pruned on some task, so the best score includes an early one; "
+            "add confirm to train the best configurations to the end"
+        )
+        yield Cause(reason=reasons.PRUNED_TASKS, message=message)
+    # One of each kind, so that the message stays short.
+    in_spec = {each.reason: each for each in reversed(list(pitfalls(spec)))}
+    for each in in_spec.values():
+        message = f"{dotted(each.location)}: {each.message}"
+        yield Cause(reason=each.reason, message=message[: limits.MESSAGE_LENGTH])
+    if spec.over_seeds and (
+        identical := history.index(IdenticalCurves, spec).warning(final=not history.active)
+    ):
+        yield identical
 
 
 def _wait_of(trial: Trial) -> Cause | None:

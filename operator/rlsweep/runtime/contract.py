@@ -89,7 +89,7 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
             callbacks=trainer.callbacks,
             export=trainer.export,
             checkpoints=spec.checkpoints,
-            scoring=spec.scoring,
+            scoring=spec.scoring_of(trial.spec),
             sweep_name=sweep.metadata.name,
             display_name=trial.spec.display_name,
             uri=uri,

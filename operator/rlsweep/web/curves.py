@@ -23,17 +23,21 @@ def leading_groups(sweep: Sweep, trials: list[Trial]) -> list[list[Trial]]:
             # Under PBT, two trials with the same parameters have different training histories.
             key = trial.name if sweep.spec.search.pbt else trial.spec.group_key
             groups.setdefault((key, bool(trial.spec.confirmation)), []).append(trial)
-    winner, sign = sweep.status.best and sweep.status.best.trial, sweep.spec.objective.sign
+    winner = sweep.status.best and sweep.status.best.trial
 
     def order(seeds: list[Trial]) -> tuple[bool, bool, bool, float]:
         return (
             all(trial.name != winner for trial in seeds),
             not seeds[0].spec.confirmation,
             any(trial.status.phase == "Pruned" for trial in seeds),
-            -sign * fmean(trial.status.value or 0 for trial in seeds),
+            -fmean(map(sweep.spec.merit, seeds)),
         )
 
     ranked = sorted(groups.values(), key=order)
+    if sweep.spec.tasks and ranked:
+        # A mean of curves on different scales would show nothing, so the best group has one for each task.
+        by_task = ([t for t in ranked[0] if t.spec.task == task] for task in sweep.spec.task_names)
+        return list(filter(None, by_task))[:_LEADERS]
     # Once there are confirmed groups, leave out the search's trials, whose single seeds may have been lucky.
     confirmed = ranked and ranked[0][0].spec.confirmation
     return [seeds for seeds in ranked if seeds[0].spec.confirmation or not confirmed][:_LEADERS]
@@ -49,8 +53,10 @@ def band(seeds: list[Trial]) -> dict[str, Any]:
     values = numpy.array(
         [numpy.interp(steps, curve[:, 0], curve[:, 1]) for curve in map(numpy.array, curves)]
     )
+    first_spec = seeds[0].spec
     return {
-        "label": " ".join(f"{name}={shown(value)}" for name, value in seeds[0].spec.parameters.items()),
+        "label": first_spec.task
+        or " ".join(f"{k}={shown(value)}" for k, value in first_spec.parameters.items()),
         "trials": [trial.spec.index for trial in seeds],
         "scores": [trial.status.value for trial in seeds],
         "steps": steps,

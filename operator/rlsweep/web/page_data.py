@@ -5,7 +5,7 @@ import contextlib
 from datetime import datetime
 from typing import Any
 
-from rlsweep.api.sweep import Sweep
+from rlsweep.api.sweep import Best, Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.metrics.lines import printable
 from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
@@ -33,8 +33,8 @@ def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any
         "conditions": [c.to_dict() for c in status.conditions if c.status == "True"],
         "setup": _setup_summary(sweep),
         "objective": spec.objective and spec.objective.to_dict(),
-        "best": status.best and status.best.to_dict(),
-        "rankings": [ranking.to_dict() for ranking in status.rankings],
+        "best": status.best and _result(status.best),
+        "rankings": list(map(_result, status.rankings)),
         "parameters": parameter_names(spec, trials),
         "trials": [_trial_data(sweep, trial, now) for trial in trials],
         "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
@@ -45,11 +45,18 @@ def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any
     }
 
 
+def _result(best: Best) -> dict[str, Any]:
+    return best.to_dict() | {"failures": best.failures}
+
+
 def _setup_summary(sweep: Sweep) -> str:
     spec, trainer = sweep.spec, sweep.spec.trainer
     what = f"{trainer.rllib.algorithm} on {trainer.rllib.env}" if trainer.rllib else trainer.trainable
+    if trainer.rllib and (spec.tasks or any(p.name in ("algorithm", "env") for p in spec.parameters)):
+        what = "RLlib"
     parts = [what or " ".join(trainer.command or [])[:60].partition("\n")[0], f"{spec.algorithm} search"]
     parts += [f"{spec.pruning.algorithm} pruning"] if spec.pruning else []
+    parts += [f"{len(spec.tasks)} tasks"] if spec.tasks else []
     parts += [f"{spec.repeats} seeds each"] if spec.repeats > 1 else []
     parts += [f"top {spec.confirm.top} confirmed on {spec.confirm.seeds} fresh seeds"] if spec.confirm else []
     return " · ".join(parts)
@@ -66,7 +73,10 @@ def _trial_data(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
         "role": "confirmation"
         if trial.spec.confirmation
         else trial.spec.parent and f"clone of {trial.spec.parent.trial}",
+        "task": trial.spec.task,
         "value": status.value,
+        # Comparable across tasks, with higher being better.
+        "merit": sweep.spec.merit(trial),
         "step": status.step,
         "seed": trial.spec.seed,
         "parameters": trial.spec.parameters,
@@ -91,9 +101,8 @@ def _gpus(sweep: Sweep, trial: Trial) -> float:
 
 def _ranks(sweep: Sweep, trials: list[Trial]) -> list[float]:
     """Each trial's rank, from 0 to 1. The sooner one was pruned, the lower it ranks."""
-    sign = sweep.spec.objective.sign if sweep.spec.objective else 1
     keys = [
-        (t.status.step or 0 if t.status.phase == "Pruned" else float("inf"), sign * (t.status.value or 0))
+        (t.status.step or 0 if t.status.phase == "Pruned" else float("inf"), sweep.spec.merit(t))
         for t in trials
     ]
     ordered = sorted(keys)

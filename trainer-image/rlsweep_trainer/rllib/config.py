@@ -59,10 +59,14 @@ class Configured:
 
 def configure(rllib: RLlib, params: dict[str, Any], seed: int, hardware: Hardware) -> Configured:
     """Raises InvalidConfig for any setting that would not take effect as written."""
-    config = _default_config(rllib.algorithm)
-    old = legacy.translate(copy.deepcopy(params), config)
+    # The algorithm and the env may be swept like any other parameter.
+    params = copy.deepcopy(params)
+    if swept := params.pop("algorithm", None):
+        config = _default_config(str(swept), "config.algorithm")
+    else:
+        config = _default_config(rllib.algorithm, "trainer.rllib.algorithm")
+    old = legacy.translate(params, config)
     settings = old.settings
-    # The env may be swept like any other parameter.
     env_name = settings.pop("env", None) or rllib.env
     checks.check_settings(settings, config)
     if isinstance(overrides := settings.get("evaluation_config"), dict):
@@ -94,8 +98,7 @@ def configure(rllib: RLlib, params: dict[str, Any], seed: int, hardware: Hardwar
     return Configured(config, old.notices, without_gpu)
 
 
-def _default_config(name: str) -> Any:
-    where = "trainer.rllib.algorithm"
+def _default_config(name: str, where: str) -> Any:
     if ":" in name:
         algorithm = imports.load(name, where)
         if not (isinstance(algorithm, type) and issubclass(algorithm, Algorithm)):

@@ -18,7 +18,8 @@ class TuneTrial:
         self.trial_id = attempt.name
         self.trial_name = self.custom_trial_name = self.experiment_tag = attempt.display_name
         self.experiment_dir_name = training.sweep_name
-        self.trainable_name = training.rllib.algorithm if training.rllib else training.trainable
+        algorithm = training.rllib and (attempt.params.get("algorithm") or training.rllib.algorithm)
+        self.trainable_name = algorithm or training.trainable
         self.config = self.evaluated_params = attempt.params
         self.local_path = self.logdir = str(attempt.folder)
         self.local_experiment_path = str(attempt.folder.parent)

@@ -5,7 +5,7 @@
     # With JSON, it prints lines like this: RLSWEEP {"metrics": {"loss": 0.31}, "checkpoint": "ckpt-3"}
     reports: KeyValue
     # image: my-image:1
-  # The parameters to vary. Each has one of values, float and int. A dotted name sets a nested key.
+  # The parameters to vary. Each has values, float, int or expression. A dotted name sets a nested key.
   parameters:
     - {name: lr, float: {min: 0.00003, max: 0.003, log: true}}
     - {name: batch_size, values: [32, 128]}

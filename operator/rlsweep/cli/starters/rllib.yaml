@@ -8,10 +8,10 @@
   config:
     train_batch_size_per_learner: 2000
     num_epochs: 10
-  # The parameters to vary. Each has one of values, float and int. A dotted name sets a nested key.
+  # The parameters to vary. Each has values, float, int or expression. A dotted name sets a nested key.
   parameters:
     - {name: lr, float: {min: 0.00003, max: 0.003, log: true}}
-    - {name: gamma, values: [0.95, 0.99]}
+    - {name: gamma, float: {min: 0.9, max: 0.999, logit: true}}
   # A trial's score is the mean of its last `window` reports.
   objective: {metric: env_runners/episode_return_mean, mode: Max, window: 2}
   # A trial finishes at the first report that reaches any of these thresholds.

@@ -39,6 +39,7 @@ def sweep_events(old: SweepStatus, new: SweepStatus) -> Iterator[Event]:
             message = f"{condition.type}: {condition.message}"
             if condition.type == "Complete" and new.best:
                 message += f"; the best is {new.best.trial} with {new.best.value:g}"
+                message += f" and {new.best.failures}" if new.best.failures else ""
             yield Event(condition.reason, message, warning=condition.type not in ("Complete", "Suspended"))
 
 

@@ -42,7 +42,7 @@ def make_resumable(job: Object, spec: SweepSpec, attempt: Attempt) -> dict[str, 
         for at, variable in enumerate(container.get("env", [])):
             if variable["name"] in (CHECKPOINT_VARIABLE, SETUP_VARIABLE) and "value" in variable:
                 container["env"][at] = look_up(container, variable["name"], str(variable["value"]))
-    through_config = _CHECKPOINT in to_json(spec.config)
+    through_config = _CHECKPOINT in to_json([spec.config, *(task.config for task in spec.tasks)])
     # If podTemplate has a command of its own, it holds no placeholders.
     for at, argument in enumerate(
         [] if "command" in trainer_in(spec.pod_template) else spec.trainer.command or []

@@ -32,6 +32,17 @@ def record_rung(status: TrialStatus, pruning: Pruning) -> None:
         rungs[-1].snapshot = None if status.verdict else now
 
 
+def drop_discarded_rungs(status: TrialStatus) -> None:
+    """After a rewind, the rungs beyond the checkpoint will be reached and judged again."""
+    step = status.progress.step
+    dropped = [rung for rung in status.rungs or () if step is None or rung.step > step]
+    if dropped:
+        status.rungs = (status.rungs or [])[: -len(dropped)] or None
+        # A free place would go to the next arrival, which would then escape comparison with later ones.
+        places = [Rung(level=rung.level, step=rung.step, place=rung.place) for rung in dropped]
+        status.dropped_rungs = [*(status.dropped_rungs or ()), *places][-limits.RUNGS :]
+
+
 @dataclass
 class _Level:
     """The reference scores of the trials that have been judged at one rung, by their order of arrival."""
@@ -41,7 +52,9 @@ class _Level:
     # The lowest free place. If a crash lost a verdict, its trial gets its place back, and so its verdict.
     free: int = 0
 
-    def add(self, place: int, score: float | None) -> None:
+    def set(self, place: int, score: float | None) -> None:
+        if (old := self.by_place.get(place)) is not None:
+            del self.ascending[bisect.bisect_left(self.ascending, old)]
         self.by_place[place] = score
         if score is not None:
             bisect.insort(self.ascending, score)
@@ -59,13 +72,14 @@ class RungScores:
 
     def __init__(self, spec: SweepSpec) -> None:
         self._spec = spec
-        self.levels: dict[int, _Level] = {}
+        # By task and level, since trials are compared only within a task.
+        self.levels: dict[tuple[str | None, int], _Level] = {}
 
     def put(self, trial: Trial) -> None:
-        for rung in trial.status.rungs or ():
-            level = self.levels.setdefault(rung.level, _Level())
-            if rung.place is not None and rung.place not in level.by_place:
-                level.add(rung.place, _own_and_reference(self._spec, trial, rung)[1])
+        for rung in (*(trial.status.dropped_rungs or ()), *(trial.status.rungs or ())):
+            level = self.levels.setdefault((trial.spec.task, rung.level), _Level())
+            if rung.place is not None and (rung.value is None or rung.place not in level.by_place):
+                level.set(rung.place, _own_and_reference(self._spec, trial, rung)[1])
 
 
 class RungJudge:
@@ -73,27 +87,28 @@ class RungJudge:
 
     def __init__(self, spec: SweepSpec, history: History) -> None:
         self._spec, self._history = spec, history
-        self._levels: dict[int, _Level] = {}
+        self._levels: dict[tuple[str | None, int], _Level] = {}
 
     def judge(self, trial: Trial) -> None:
         """Judge its new rungs in order. If it fails one, it is set back to that rung and pruned."""
         pruning = self._spec.pruning
         assert pruning
         for rung in trial.status.unjudged:
-            level, (own, reference) = self._level(rung.level), _own_and_reference(self._spec, trial, rung)
+            level = self._level((trial.spec.task, rung.level))
+            own, reference = _own_and_reference(self._spec, trial, rung)
             threshold = pruner_named(pruning.algorithm).threshold(pruning, level.earlier())
             snapshot, rung.snapshot, rung.place = rung.snapshot, None, level.free
-            level.add(rung.place, reference)
+            level.set(rung.place, reference)
             if snapshot and threshold is not None and (own is None or own < threshold):
                 self._prune(trial, rung, snapshot, threshold)
                 return
 
-    def _level(self, number: int) -> _Level:
+    def _level(self, key: tuple[str | None, int]) -> _Level:
         """A copy, since the history learns of this pass's verdicts only if they are carried out."""
-        if number not in self._levels:
-            level = self._history.index(RungScores, self._spec).levels.get(number, _Level())
-            self._levels[number] = _Level(dict(level.by_place), list(level.ascending), level.free)
-        return self._levels[number]
+        if key not in self._levels:
+            level = self._history.index(RungScores, self._spec).levels.get(key, _Level())
+            self._levels[key] = _Level(dict(level.by_place), list(level.ascending), level.free)
+        return self._levels[key]
 
     def _prune(self, trial: Trial, rung: Rung, snapshot: Snapshot, threshold: float) -> None:
         status, scoring = trial.status, self._spec.scoring

@@ -11,6 +11,7 @@ SAMPLERS = {
     "Random": "rlsweep.planning.samplers.random:RandomSampler",
     "Sobol": "rlsweep.planning.samplers.sobol:SobolSampler",
     "TPE": "rlsweep.planning.samplers.tpe:TpeSampler",
+    "GP": "rlsweep.planning.samplers.gp:GpSampler",
     # This draws the first population. The clones come from planning/pbt.py.
     "PBT": "rlsweep.planning.samplers.random:RandomSampler",
 }

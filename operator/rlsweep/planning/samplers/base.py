@@ -5,10 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.planning.samplers.observations import Observation
 from rlsweep.planning.samplers.space import Configuration, Space
-from rlsweep.planning.seeds.groups import Groups, GroupScore
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class SearchState:
     number: int
     # Those configurations with their scores, oldest first. Empty unless the sampler is adaptive.
     observations: Sequence[Observation]
-    # The untried configurations of a finite space, in grid order. Empty if a range is continuous.
+    # The untried configurations of a finite space, in grid order. Empty if the space has no `size`.
     untried_grid: Iterator[Configuration]
 
 
@@ -33,17 +31,22 @@ class Sampler(Protocol):
     adaptive: bool = False
     # Whether `suggest` must run on another thread: it takes over a millisecond, or imports a large library.
     slow: bool = False
+    # Whether it has a `best_groups` of its own. That always runs on another thread.
+    ranks_groups: bool = False
 
     def suggest(self, search: SearchState) -> Iterable[Configuration]:
         """Candidates for the next configuration, the best first. The same state must give the same ones.
 
-        The first that has not been tried is used. If there is none, a random untried one is used.
+        The first that is valid and untried is used. If there is none, a random untried one is used.
         """
         ...
 
-    def best_groups(self, groups: Groups, count: int) -> list[GroupScore]:
-        """The groups that look best so far, the best first. These are the ones that `confirm` trains."""
-        return groups.best(OBJECTIVE, count)
+    def best_groups(self, search: SearchState) -> Iterable[Configuration]:
+        """The tried configurations that look best, the best first. These are the ones that `confirm` trains.
+
+        It is called only if `ranks_groups` is set. The groups that it leaves out follow, by their scores.
+        """
+        return ()
 
 
 def library_seed(*parts: int) -> int:

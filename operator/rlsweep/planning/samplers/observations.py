@@ -1,32 +1,43 @@
 """What an adaptive sampler learns from: one observation for each configuration."""
 
+import heapq
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rlsweep.api import reasons
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
-from rlsweep.api.trial import Trial
+from rlsweep.api.trial import Trial, TrialStatus
 from rlsweep.planning.samplers.space import Configuration
-from rlsweep.planning.seeds.groups import all_done
-from rlsweep.planning.seeds.statistics import mean
+from rlsweep.planning.seeds.group_scores import Scorer, all_done, fell_behind
+
+# Beyond the level of any rung.
+_FINISHED = 10**18
 
 
 @dataclass(frozen=True)
 class Observation:
     parameters: Configuration
-    # Incomplete means that it was pruned, or that a seed failed.
+    # Incomplete means that one of its trials was pruned or failed.
     state: Literal["Running", "Complete", "Incomplete"]
-    # The mean over its seeds, signed so that higher is better.
+    # The mean over its seeds and tasks, signed so that higher is better.
     value: float | None = None
-    # How far an incomplete one got: its rungs, or its seeds that succeeded.
+    # How far an incomplete one got. It rises with each rung that was reached and each trial that succeeded.
     progress: int = 0
+
+
+def most_informative(observations: Sequence[Observation], count: int, best: int) -> list[Observation]:
+    """At most `count`, oldest first: the latest ones, and that many of the `best` before them."""
+    split = max(len(observations) - (count - best), 0)
+    older = [(each.value, at) for at, each in enumerate(observations[:split]) if each.state == "Complete"]
+    kept = sorted(at for _, at in heapq.nlargest(best, older))
+    return [*(observations[at] for at in kept), *observations[split:]]
 
 
 class Observations:
     def __init__(self, spec: SweepSpec) -> None:
-        self._repeats, self._sign = spec.repeats, spec.scoring.metric_specs[OBJECTIVE].sign
+        self._size, self._scorer = spec.group_size, Scorer(spec, OBJECTIVE)
         self._trials: dict[str, dict[int, Trial]] = defaultdict(dict)
         self._by_configuration: dict[str, tuple[int, Observation]] = {}
 
@@ -42,15 +53,16 @@ class Observations:
         return tuple(each for _, each in sorted(self._by_configuration.values(), key=lambda entry: entry[0]))
 
     def _observe(self, trials: dict[int, Trial]) -> Observation:
-        first = trials[min(trials)]
-        parameters, status = first.spec.parameters, first.status
-        if status.phase == "Pruned" and status.reason == reasons.FELL_BEHIND and status.rungs:
-            value = None if status.value is None else self._sign * status.value
-            return Observation(parameters, "Incomplete", value, progress=status.rungs[-1].level + 1)
-        if len(trials) < self._repeats or not all_done(trials):
+        parameters = trials[min(trials)].spec.parameters
+        if len(trials) < self._size or not all_done(trials):
             return Observation(parameters, "Running")
-        statuses = [trials[index].status for index in sorted(trials)]
-        scores = [self._sign * s.value for s in statuses if s.phase == "Succeeded" and s.value is not None]
-        if len(scores) == len(trials):
-            return Observation(parameters, "Complete", mean(scores))
-        return Observation(parameters, "Incomplete", mean(scores) if scores else None, progress=len(scores))
+        value = self._scorer.mean(trials)
+        if value is not None and all(trial.status.phase == "Succeeded" for trial in trials.values()):
+            return Observation(parameters, "Complete", value)
+        return Observation(parameters, "Incomplete", value, sum(_progress(t.status) for t in trials.values()))
+
+
+def _progress(status: TrialStatus) -> int:
+    if fell_behind(status) and status.rungs:
+        return status.rungs[-1].level + 1
+    return _FINISHED if status.phase == "Succeeded" else 0

@@ -13,8 +13,13 @@ class SobolSampler(Sampler):
         # Imported late: it costs tens of MiB, and most sweeps do not need it.
         from scipy.stats.qmc import Sobol
 
-        if search.space.axes:
-            sequence = Sobol(len(search.space.axes), rng=library_seed(search.seed))
-            if search.number:
-                sequence.fast_forward(search.number)
-            yield search.space.quantiles(sequence.random(1)[0].tolist())
+        space = search.space
+        if not space.axes:
+            return
+        sequence = Sobol(len(space.axes), rng=library_seed(search.seed))
+        if search.number:
+            sequence.fast_forward(search.number)
+        yield space.quantiles(sequence.random(1)[0].tolist())
+        # Where points were invalid, the earlier configurations have used up more of the sequence.
+        while space.constrained:
+            yield space.quantiles(sequence.random(1)[0].tolist())

@@ -3,8 +3,10 @@
 import functools
 import math
 from collections.abc import Sequence
+from statistics import NormalDist
 
 _CONFIDENCE = 0.95
+_CRITICAL_Z = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2)
 
 
 def mean(values: Sequence[float]) -> float:
@@ -13,21 +15,29 @@ def mean(values: Sequence[float]) -> float:
     return 2 * (first + math.fsum((value / 2 - first) / len(values) for value in values))
 
 
-def interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """Student's interval for the mean. One value gives none."""
+def deviation(values: Sequence[float]) -> float:
+    centre = mean(values)
+    return math.hypot(*(value - centre for value in values)) / math.sqrt(len(values) - 1)
+
+
+def interval(values: Sequence[float], least_noise: float = 0) -> tuple[float, float] | None:
+    """Student's interval, widened to suit a deviation of at least `least_noise`. One value gives none."""
     if len(values) < 2:
         return None
-    centre, margin = mean(values), critical_t(len(values) - 1) * _standard_error(values)
+    student = critical_t(len(values) - 1) * _standard_error(values)
+    centre, margin = mean(values), max(student, _CRITICAL_Z * least_noise / math.sqrt(len(values)))
     ends = (centre - margin, centre + margin)
     return ends if all(map(math.isfinite, ends)) else None
 
 
-def differ(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Welch's test, which does not take the two to be equally noisy."""
+def differ(first: Sequence[float], second: Sequence[float], least_noise: float = 0) -> bool:
+    """Welch's test. A gap that a deviation of `least_noise` could explain does not count either."""
     if min(len(first), len(second)) < 2:
         return False
     error = math.hypot(_standard_error(first), _standard_error(second))
     gap = abs(mean(first) - mean(second))
+    if gap <= _CRITICAL_Z * least_noise * math.sqrt(1 / len(first) + 1 / len(second)):
+        return False
     if not 0 < error < math.inf:
         return gap > error
     freedom = 1 / sum((_standard_error(each) / error) ** 4 / (len(each) - 1) for each in (first, second))
@@ -45,5 +55,4 @@ def critical_t(freedom: int) -> float:
 
 
 def _standard_error(values: Sequence[float]) -> float:
-    centre, count = mean(values), len(values)
-    return math.hypot(*(value - centre for value in values)) / math.sqrt(count * (count - 1))
+    return deviation(values) / math.sqrt(len(values))

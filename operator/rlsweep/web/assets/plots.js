@@ -67,8 +67,8 @@ function drawCurves(section, data) {
 // Calls `onBrush` with the indexes of the trials that pass through every selected range, or with null if none is selected.
 function drawCoordinates(section, data, onBrush) {
   const byIndex = new Map(data.trials.map((trial) => [trial.index, trial]));
-  const scores = data.plotted.map((index) => byIndex.get(index).value);
   const sign = data.objective.mode === "Max" ? 1 : -1;
+  const scores = data.plotted.map((index) => sign * byIndex.get(index).merit);
   // Coloured by rank, so that one outlier does not make all the other lines look alike.
   const order = scores.map((_, at) => at).sort((a, b) => sign * (scores[a] - scores[b]));
   const ranks = [];

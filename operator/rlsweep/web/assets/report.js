@@ -14,14 +14,17 @@ function showWinner(section, data) {
   if (!["Succeeded", "Failed"].includes(data.phase)) section.firstChild.textContent = "Best so far";
   const end = objective.scope.toLowerCase();
   const scope = end === "average" ? "mean of all reports" : objective.window > 1 ? `mean of the ${end} ${objective.window} reports` : `${end} report`;
-  const seeds = best.seeds ? `Mean of ${counted(best.seeds, "seed")}` + (best.failedSeeds ? `, ${best.failedSeeds} of them failed` : "") : "";
-  const spread = best.interval ? `${seeds}; 95% interval ${shown(best.interval.low, 4)} to ${shown(best.interval.high, 4)}` : "This score comes from one seed, so it has no confidence interval. An interval needs repeats, or finished confirm trials.";
+  const seeds = `Mean of ${counted(best.seeds ?? 1, "seed")}` + (best.tasks ? ` on each of ${counted(best.tasks.length, "task")}` : "");
+  const spread = best.failedSeeds ? `${seeds}, ${best.failedSeeds} of them failed. Each of those counts as the worst score seen, so there is no confidence interval.`
+    : best.interval ? `${seeds}; 95% interval ${shown(best.interval.low, 4)} to ${shown(best.interval.high, 4)}`
+    : "This score comes from one seed, so it has no confidence interval. An interval needs repeats, or finished confirm trials.";
   section.append(
     note(`${objective.mode} of ${objective.metric}, ${scope}`),
     element("div", { className: "score" }, shown(best.value)),
     element("p", {}, spread),
   );
-  if (best.seeds > 1) drawSeeds(section, data);
+  if (best.tasks) section.append(plainTable(["Task", "Score", "Best trial"], best.tasks.map((task) => [task.name, shown(task.value) + (task.pruned ? " when pruned" : ""), task.trial])));
+  else if (best.seeds > 1) drawSeeds(section, data);
   const tied = (best.tiedWith ?? []).map((name) => `${parametersText(data.trials.find((trial) => trial.name === name)?.parameters ?? {})} (${name})`);
   if (tied.length) section.append(element("p", { className: "trouble" }, `Not significantly better than ${tied.slice(0, 2).join(" or ")}${tied.length > 2 ? ` or ${tied.length - 2} more` : ""}.`));
   const names = data.parameters.filter((name) => Object.hasOwn(best.parameters, name));
@@ -41,7 +44,7 @@ function showSchedule(section, data) {
 
 function showRankings(section, data) {
   section.hidden = !data.rankings.length;
-  const rows = data.rankings.map((best) => [best.name, shown(best.value), shown(best.step), best.trial, parametersText(best.parameters)]);
+  const rows = data.rankings.map((best) => [best.name, shown(best.value) + (best.failures ? ` (${best.failures})` : ""), shown(best.step), best.trial, parametersText(best.parameters)]);
   section.append(plainTable(["Ranking", "Score", "Step", "Trial", "Parameters"], rows));
 }
 

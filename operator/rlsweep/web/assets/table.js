@@ -2,7 +2,7 @@ const PAGE = 50;
 
 // Returns a function that limits the table to a Set of trial indexes, or shows all trials if given null.
 function trialTable(section, data) {
-  const optional = [["Name", (t) => t.displayName], ["Role", (t) => t.role]].filter(([, read]) => data.trials.some(read));
+  const optional = [["Name", (t) => t.displayName], ["Task", (t) => t.task], ["Role", (t) => t.role]].filter(([, read]) => data.trials.some(read));
   const columns = [
     { title: "Trial", read: (t) => t.index },
     { title: "Phase", read: (t) => t.phase, className: (t) => t.phase },

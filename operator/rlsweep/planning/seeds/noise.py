@@ -1,0 +1,55 @@
+"""How noisy a seed is at the least, judged by more than the few seeds of the best group.
+
+An RL run often either learns or does not. A few seeds can all land on one side, and then agree far better
+than the next ones would.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rlsweep.api.scoring import OBJECTIVE
+from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.trial import CurvePoint
+from rlsweep.planning.seeds.group_scores import GroupScore, Scorer
+from rlsweep.planning.seeds.groups import Groups
+from rlsweep.planning.seeds.statistics import deviation, mean
+
+_GROUPS, _CURVES = 4, 8
+
+
+def least_noise(spec: SweepSpec, groups: Groups, key: str, ranked: list[GroupScore]) -> float:
+    """The standard deviation between the leading groups' seeds, or within their curves if that is more."""
+    leading = [score for score in ranked[:_GROUPS] if not (score.failed or score.pruned)]
+    between = []
+    for score in leading:
+        samples = score.samples({})
+        # A confirmed group's seeds in the search were lucky, but they still show how far seeds can differ.
+        searched = groups.by_configuration[score.best.spec.group_key].scores.get(key)
+        if searched and searched is not score and not (searched.failed or searched.pruned):
+            samples += searched.samples({})
+        between += [deviation(samples)] if len(samples) > 1 else []
+    noise, objective = mean(between or [0]), spec.objective
+    if leading and objective and key == OBJECTIVE and objective.scope != "Average":
+        within = mean([_within_curves(score, groups.scorers[key]) for score in leading])
+        noise = max(noise, within / math.sqrt(objective.window))
+    return noise
+
+
+def _within_curves(score: GroupScore, scorer: Scorer) -> float:
+    """How much the group's score for one seed would differ if it were taken a report sooner or later."""
+    by_task = []
+    for task, scored in score.by_task.items():
+        late = (trial.status.curve[len(trial.status.curve) // 2 :] for trial, _ in scored[:_CURVES])
+        jumps = [jump for curve in late for jump in _jumps(curve)] or [0]
+        by_task.append(math.hypot(*jumps) / math.sqrt(len(jumps)) / scorer.unit(task))
+    return math.hypot(*by_task) / len(by_task)
+
+
+def _jumps(curve: Sequence[CurvePoint]) -> list[float]:
+    """Each point's distance from the line through its neighbours, scaled to the noise of a single point."""
+    jumps = []
+    for before, point, after in zip(curve, curve[1:], curve[2:], strict=False):
+        share = (point.step - before.step) / (after.step - before.step)
+        distance = point.value - before.value - share * (after.value - before.value)
+        jumps.append(distance / math.hypot(1, share, 1 - share))
+    return jumps
