@@ -72,6 +72,24 @@ TASKS = {
 }
 
 
+# The seeds end 0.01 apart, but each curve jumps by 10 or 20 with every report.
+_ZIGZAG = """
+    index = int(sys.argv[1])
+    for step in range(1, 11):
+        report(score=index / 100 + step % 2 * 10 * (index + 1))
+"""
+ZIGZAG = {
+    "trainer": {"command": [*python(_ZIGZAG)["command"], "${trial.index}"]},
+    "objective": SCORE,
+    "repeats": 2,
+}
+
+
+def check_zigzag(status):
+    margin = 1.96 * ((10**2 + 20**2) / 2 / 1.5) ** 0.5 / 2**0.5
+    assert status["best"]["interval"] == pytest.approx({"low": 0.005 - margin, "high": 0.005 + margin}, 1e-4)
+
+
 def check_tasks(status, trials, folder_of):
     assert [trial["spec"]["task"] for trial in trials] == ["big", "small"] * 5
     assert [trial["spec"]["parameters"]["x"] for trial in trials[:4]] == [0.5, 0.5, 0.01, 0.01]

@@ -1,4 +1,13 @@
-from search_sweeps import FLAGSHIP, POPULATION, TASKS, check_flagship, check_population, check_tasks
+from search_sweeps import (
+    FLAGSHIP,
+    POPULATION,
+    TASKS,
+    ZIGZAG,
+    check_flagship,
+    check_population,
+    check_tasks,
+    check_zigzag,
+)
 
 
 def test_tpe_with_pruning_and_confirmation_beside_pbt(tenant):
@@ -15,3 +24,10 @@ def test_gp_over_tasks_with_a_constraint_beside_one_that_nothing_meets(tenant):
     check_tasks(tenant.result("tasks"), tenant.trials("tasks"), tenant.folder)
     [failed] = tenant.result("impossible", "Failed")["conditions"]
     assert (failed["reason"], "x + y > 2 is false" in failed["message"]) == ("InvalidSpec", True)
+
+
+def test_the_interval_counts_every_curve_even_after_an_edit(tenant):
+    tenant.submit(**ZIGZAG)
+    check_zigzag(tenant.result())
+    tenant.edit(parallelism=2)
+    check_zigzag(tenant.result())

@@ -6,7 +6,16 @@ import numpy as np
 from in_process import cli
 from rlsweep.api.sweep import SweepStatus
 from rlsweep.cluster.kube.events import sweep_events
-from search_sweeps import FLAGSHIP, POPULATION, TASKS, check_flagship, check_population, check_tasks
+from search_sweeps import (
+    FLAGSHIP,
+    POPULATION,
+    TASKS,
+    ZIGZAG,
+    check_flagship,
+    check_population,
+    check_tasks,
+    check_zigzag,
+)
 from sweeps import SCORE, grid, manifest, python
 
 # Never ends by itself, and is far faster than any signal.
@@ -103,3 +112,7 @@ def test_a_ppo_clone_makes_its_first_update_at_its_own_learning_rate(laptop):
         moved = np.abs(weights(laptop.folder(trial) / "checkpoint_000002") - start).max()
         # Adam moves a weight by about the learning rate at most, in each update.
         assert rate / 2 < moved < rate * 2.5
+
+
+def test_the_interval_counts_every_curve(laptop):
+    check_zigzag(laptop.run(manifest(**ZIGZAG))["status"])

@@ -11,6 +11,7 @@ import pytest
 from playground import Playground
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import plan
+from rlsweep.planning.seeds.curve_summary import slim
 from sweeps import SCORE, grid
 
 CONFIRM = {"confirm": {"top": 2, "seeds": 2}}
@@ -51,6 +52,24 @@ def test_plan_changes_none_of_its_arguments(method):
     game.edit(maxTrials=12, parameters=grid(x=range(9)))
     game.train(lambda trial, step: trial.spec.parameters["x"], steps=3)
     assert (game.status.phase, game.passes > 20) == ("Succeeded", True)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("seeded", [True, False])
+def test_the_bulk_of_a_finished_trial_changes_no_plan(method, seeded):
+    spec = {"parameters": [{"name": "x", "float": {"min": 0, "max": 1}}], "objective": SCORE}
+    game = Playground(**spec | {"maxTrials": 8, "stop": {"step": 8}} | METHODS[method])
+
+    def score(trial, step):
+        return random.Random(f"{trial.spec.seed if seeded else trial.spec.group_key}/{step}").random()
+
+    game.train(lambda trial, step: score(trial, step) * (8 - step), steps=8)
+    game.sweep.metadata.generation += 1
+    slimmed = [trial.model_copy(update={"status": slim(slim(trial.status))}) for trial in game.trials]
+    plans = [
+        plan(game.sweep, History(game.sweep.spec.scoring, each), game.now) for each in (game.trials, slimmed)
+    ]
+    assert plans[0].status == plans[1].status
 
 
 def test_planning_leaves_optunas_log_level_alone():

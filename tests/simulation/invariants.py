@@ -1,6 +1,6 @@
 """What must hold at every write of a simulated sweep, and at its end.
 
-The expected values come from `plots.train` and from the stored objects, never from the planner.
+The expected values come from `plots.train` and the stored objects. Only the replay uses the planner.
 """
 
 import collections
@@ -8,8 +8,12 @@ import statistics
 
 import pytest
 
+from rlsweep.api.loading import parse_sweep
+from rlsweep.api.trial import Trial
 from rlsweep.cluster.kube.resources import ATTEMPT_LABEL
 from rlsweep.cluster.workloads.queued_job import TEMPLATE_ANNOTATION
+from rlsweep.planning.best import best_results
+from rlsweep.planning.history import History
 from simulation.plots import train
 from simulation.pruning_rule import check_verdict, judged_rungs
 
@@ -53,6 +57,7 @@ class Auditor:
             self._check_outcome(trial)
         self._check_counts(status)
         self._check_best(status)
+        self._check_replay(status)
         left = [name for name, job in self.server.objects["jobs"].items() if "status" not in job]
         assert not (left or self._running), f"the sweep left {left or self._running} behind"
 
@@ -286,6 +291,12 @@ class Auditor:
         worst = min(sign * self._score(trial) for trial in _in_phase(self.trials, "Succeeded"))
         mean = statistics.fmean([*scores.values(), *[worst] * len(_in_phase(group, "Failed"))])
         assert _is_close(best["value"], sign * mean), "the winner's score disagrees with the reports"
+
+    def _check_replay(self, status):
+        """The operator keeps only a part of each Trial in memory, which must not change the result."""
+        spec = parse_sweep(self.plot.manifest).spec
+        best, _ = best_results(spec, History(spec.scoring, map(Trial.model_validate, self.trials)), [])
+        assert status.get("best") == (best and best.to_dict()), "the stored Trials give another result"
 
     # Pods and Jobs
 

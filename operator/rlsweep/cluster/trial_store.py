@@ -20,6 +20,7 @@ from rlsweep.cluster.kube.resources import (
 from rlsweep.cluster.operator_context import Context
 from rlsweep.planning import attempts
 from rlsweep.planning.history import HALT_REASONS, History
+from rlsweep.planning.seeds.curve_summary import slim
 
 
 @dataclass(slots=True)
@@ -204,8 +205,7 @@ def _drop_bulky_fields(trial: Trial) -> None:
     """Drop from memory the bulk of a stored Trial that will never be written again."""
     status = trial.status
     if status.phase == "Succeeded" or (status.phase == "Pruned" and status.reason not in HALT_REASONS):
-        status.curve, status.metrics, status.resume = [], {}, None
-        status.progress.tallies = {}
+        trial.status = slim(status)
 
 
 def _digest(status: Object) -> int:

@@ -1,11 +1,10 @@
 """Notices a program that ignores its seed, by the curves of the trials that share a configuration."""
 
-import itertools
-
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
+from rlsweep.planning.seeds.curve_summary import summarise
 
 _ENOUGH_GROUPS = 3
 
@@ -30,24 +29,18 @@ class IdenticalCurves:
         self._several_reports = False
 
     def put(self, trial: Trial) -> None:
-        status = trial.status
-        values = [point.value for point in status.curve]
-        values = values or [each.value for _, each in sorted(status.scores.items()) if each.value is not None]
-        if status.phase != "Succeeded" or not values:
+        if trial.status.phase != "Succeeded" or not (curve := summarise(trial.status)).extremes:
             return
-        self._extremes = {extreme([*values, *self._extremes]) for extreme in (min, max)}
-        self._several_reports |= len(status.curve) > 1
+        self._extremes = {extreme([*curve.extremes, *self._extremes]) for extreme in (min, max)}
+        self._several_reports |= curve.points > 1
         curves = self._curves.setdefault((trial.spec.group_key, trial.spec.task), {})
-        holders = curves.setdefault(hash(tuple(map(repr, values))), set())
+        holders = curves.setdefault(curve.digest, set())
         holders.add((trial.spec.index, trial.name))
         self._seeds_differ |= len(curves) > 1
         if len(holders) > 1:
-            # A counter, such as the iteration, rises by the same amount whatever the seed.
-            rates = {(b.value - a.value) / (b.step - a.step) for a, b in itertools.pairwise(status.curve)}
-            by_chance = len(set(values)) < 3 or len(rates) < 2
             self._with_twins.add(trial.spec.group_key)
             pair = sorted(holders)[:2]
-            self._twins[by_chance] = min(self._twins.get(by_chance, pair), pair)
+            self._twins[curve.simple] = min(self._twins.get(curve.simple, pair), pair)
 
     def warning(self, final: bool) -> Cause | None:
         """`final` says that no more curves are on their way."""

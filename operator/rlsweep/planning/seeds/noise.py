@@ -5,11 +5,10 @@ than the next ones would.
 """
 
 import math
-from collections.abc import Sequence
 
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
-from rlsweep.api.trial import CurvePoint
+from rlsweep.planning.seeds.curve_summary import summarise
 from rlsweep.planning.seeds.group_scores import GroupScore, Scorer
 from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.statistics import deviation, mean
@@ -39,17 +38,7 @@ def _within_curves(score: GroupScore, scorer: Scorer) -> float:
     """How much the group's score for one seed would differ if it were taken a report sooner or later."""
     by_task = []
     for task, scored in score.by_task.items():
-        late = (trial.status.curve[len(trial.status.curve) // 2 :] for trial, _ in scored[:_CURVES])
-        jumps = [jump for curve in late for jump in _jumps(curve)] or [0]
-        by_task.append(math.hypot(*jumps) / math.sqrt(len(jumps)) / scorer.unit(task))
+        curves = [summarise(trial.status) for trial, _ in scored[:_CURVES]]
+        size, count = math.hypot(*(each.jump_size for each in curves)), sum(each.jumps for each in curves)
+        by_task.append(size / math.sqrt(count or 1) / scorer.unit(task))
     return math.hypot(*by_task) / len(by_task)
-
-
-def _jumps(curve: Sequence[CurvePoint]) -> list[float]:
-    """Each point's distance from the line through its neighbours, scaled to the noise of a single point."""
-    jumps = []
-    for before, point, after in zip(curve, curve[1:], curve[2:], strict=False):
-        share = (point.step - before.step) / (after.step - before.step)
-        distance = point.value - before.value - share * (after.value - before.value)
-        jumps.append(distance / math.hypot(1, share, 1 - share))
-    return jumps
