@@ -2,11 +2,12 @@ import json
 import time
 
 import pytest
+import yaml
 
 from bad_sweeps import BAD_SPECS
 from rlsweep.api.crds import generated_files
 from rlsweep.api.kubectl_yaml import plain_scalar
-from rlsweep.api.loading import BadInput
+from rlsweep.api.loading import BadInput, InvalidSweep, parse_sweep
 from rlsweep.client.definition import load_file
 from rlsweep.client.preview import preview
 from sweeps import ROOT, grid, manifest
@@ -119,3 +120,8 @@ def test_an_unusable_file_is_refused_quickly(load, content, words):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.yaml")), ids=lambda path: path.name)
 def test_every_example_loads(path):
     assert all(preview(sweep, 1).first for sweep in load_file(path)[0])
+
+
+def test_an_expression_that_yaml_cut_at_its_comma_is_explained():
+    with pytest.raises(InvalidSweep, match="in quotes, as it has a comma"):
+        parse_sweep(manifest(parameters=[yaml.safe_load("{name: z, expression: max(x, 9)}")]))

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from playground import Playground
-from rlsweep.api.loading import parse_sweep
+from rlsweep.api.loading import InvalidSweep, parse_sweep
 from rlsweep.planning.samplers import SAMPLERS
 from rlsweep.planning.samplers.space import Space
 from rlsweep.planning.search_checks import search_problem
@@ -95,6 +95,31 @@ def test_a_constraint_on_a_parameter_that_is_not_set_does_not_apply():
         {"kind": "a", "twice": 4, "x": 2},
         {"kind": "b"},
     ]
+
+
+@pytest.mark.parametrize(("value", "words"), [(None, "gets null"), ("auto", "gets the text 'auto'")])
+def test_a_value_that_is_no_number_is_not_dropped_in_silence(value, words):
+    parameters = grid(clip=[value, 0.5, 40])
+    assert words in problem(parameters=parameters, constraints=["clip < 10"])
+    assert words in problem(parameters=[*parameters, {"name": "twice", "expression": "2 * clip"}])
+    spec = {"parameters": parameters, "constraints": [f"clip == {value!r} or clip < 10"]}
+    assert (problem(**spec), Playground(**spec).run_all()) == (None, [{"clip": value}, {"clip": 0.5}])
+    assert problem(parameters=parameters, constraints=[f"clip != {value!r}", "clip < 10"]) is None
+
+
+@pytest.mark.parametrize(
+    ("constraint", "words"),
+    [
+        ("algorithm != 'dqn'", "did you mean 'DQN'"),
+        ("batch > 1 and not 'PP0' == algorithm", "did you mean 'PPO'"),
+        ("batch != '64'", "quotes only around text"),
+        ("x == '0.5'", "quotes only around text"),
+    ],
+)
+def test_a_comparison_with_text_that_a_parameter_never_has_is_refused(constraint, words):
+    parameters = [*grid(algorithm=["PPO", "DQN"], batch=[64, 128]), {"name": "x"} | UNIT]
+    with pytest.raises(InvalidSweep, match=rf"constraints\[0\].*{words}"):
+        problem(parameters=parameters, constraints=[constraint], maxTrials=1)
 
 
 def test_a_constraint_holds_on_every_task_and_reads_inside_values():

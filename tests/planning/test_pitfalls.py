@@ -38,6 +38,7 @@ def warnings(**spec):
     [
         (TRAINABLE | {"config": {"seed": 1}}, "config.seed"),
         (TRAINABLE | {"config": {"model": {"random_state": 0}}}, "config.model.random_state"),
+        (TRAINABLE | {"config": {"randomSeed": 1, "evalSeed": 2}}, "config.randomSeed"),
         (TRAINABLE | {"parameters": grid(seed=[1, 2])}, "parameters[0]"),
         (TRAINABLE | {"parameters": grid(run=[{"env_seed": 1}])}, "parameters[0]"),
         (TRAINABLE | {"parameters": [{"name": "env.seed", "expression": "1"}]}, "parameters[0]"),

@@ -228,6 +228,60 @@ def test_a_finalist_that_loses_only_by_a_failed_seed_is_named():
     assert "averaged 201, but ranks below" in game.status.condition("Degraded").message
 
 
+def test_a_finalist_that_fails_on_every_fresh_seed_is_named():
+    game = Playground(parameters=grid(x="ab"), confirm={"top": 2, "seeds": 2}, objective=SCORE)
+    assert scripted(game, {"a": [200, None, math.nan], "b": [100, 101, 102]}).value == 101.5
+    message = game.status.condition("Degraded").message
+    assert "averaged 200, but ranks below the best because 2 of its seeds failed" in message
+
+
+def test_a_confirmed_winner_owns_up_to_the_seeds_that_failed_in_the_search():
+    game = Playground(parameters=grid(x="a"), repeats=4, confirm={"top": 1, "seeds": 2}, objective=SCORE)
+    assert scripted(game, {"a": [20, math.nan, math.nan, None, 21, 22]}).value == 21.5
+    assert "failed on 3 of its seeds in the search" in game.status.condition("Degraded").message
+
+
+def test_a_sweep_that_ends_before_its_confirmation_says_that_its_best_is_unconfirmed():
+    game = Playground(confirm={"top": 1, "seeds": 2}, objective=SCORE, maxFailedTrials=0)
+    game.finish(0, 20)
+    assert game.status.condition("Degraded") is None
+    game.exit(1, code=1)
+    assert (game.status.best.value, game.status.condition("Degraded").reason) == (20, "NotConfirmed")
+    game.edit(retries=1)
+    game.finish(1, 5), game.finish(2, 7)
+    assert (game.status.best.value, game.status.condition("Degraded")) == (6, None)
+
+
+@pytest.mark.parametrize("name", ["Grid", "GP"])
+@pytest.mark.parametrize(
+    ("confirmations", "later", "best"),
+    [([10, 11], [90, 80, 81], 80.5), ([None, None], [90, 80, 81], 80.5), ([95, 96], [90], 95.5)],
+)
+def test_once_the_search_goes_on_a_finalist_competes_by_its_confirmed_score(name, confirmations, later, best):
+    game = Playground(
+        parameters=grid(x="ab"),
+        search={"algorithm": name, "first": [{"x": "a"}]},
+        maxTrials=1,
+        confirm={"top": 1, "seeds": 2},
+        objective=SCORE,
+    )
+    scripted(game, {"a": [200, *confirmations]})
+    game.edit(maxTrials=2)
+    assert (scripted(game, {"b": later}).value, len(game.history)) == (best, 3 + len(later))
+    game.restart(), game.edit(parallelism=2)
+    assert (game.status.best.value, game.open) == (best, [])
+
+
+def test_trials_that_a_disproved_goal_had_stopped_can_still_win():
+    spec = {"parameters": grid(x="ab"), "confirm": {"top": 1, "seeds": 2}, "parallelism": 2}
+    game = Playground(objective=SCORE | {"goal": 100}, **spec)
+    game.finish(0, 200), game.exit(1)
+    scripted(game, {"a": [10, 11]})
+    assert game.status.ending.reason == "GoalNotConfirmed"
+    game.wait(1), game.edit(objective=SCORE)
+    assert scripted(game, {"b": [90, 80, 81]}).value == 80.5
+
+
 def test_failed_seeds_do_not_confirm_a_goal():
     game = Playground(parameters=grid(x="a"), confirm={"top": 1, "seeds": 2}, objective=SCORE | {"goal": 9})
     assert scripted(game, {"a": [10, 10, None]}).value == 10

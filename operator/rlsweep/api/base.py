@@ -92,7 +92,14 @@ class Input(Model):
         aliases = {field.alias or name for name, field in cls.model_fields.items()}
         for key in () if info.context == FROM_ANY_RELEASE else given:
             if key not in aliases and (info.context == AS_WRITTEN or key not in cls.model_fields):
-                raise field_error(str(key), f"unknown field; {suggest(str(key), aliases)}")
+                # In {...}, YAML cuts max(a, b) at its comma, and takes the rest for a field.
+                cut = ")" in str(key) and "(" not in str(key)
+                cure = (
+                    "put the value before it in quotes, as it has a comma"
+                    if cut
+                    else suggest(str(key), aliases)
+                )
+                raise field_error(str(key), f"unknown field; {cure}")
         # As on the API server, a field that is null counts as absent.
         return {key: value for key, value in given.items() if value is not None}
 

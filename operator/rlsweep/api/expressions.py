@@ -1,10 +1,11 @@
 """The language of `expression` and `constraints`. It is interpreted here, and never run as Python."""
 
 import ast
+import itertools
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from rlsweep.api import limits
@@ -65,6 +66,10 @@ class BadExpression(ValueError):
     """The text is not an expression, or has no value for these inputs. The message says why."""
 
 
+class NotANumber(BadExpression):
+    """Unlike a division by zero, this is always a mistake."""
+
+
 class NotSet(Exception):
     """The expression needs a parameter that this configuration does not have."""
 
@@ -90,6 +95,11 @@ class Expression:
     @property
     def is_condition(self) -> bool:
         return self._root[0] in ("compare", ast.And, ast.Or, ast.Not, "name")
+
+    @property
+    def equalities(self) -> Iterator[tuple[str, Any]]:
+        """Each name that == or != compares with a constant, and that constant."""
+        return _equalities(self._root)
 
     def evaluate(self, values: Mapping[str, Any]) -> Any:
         """`values` holds those of `names` that are set."""
@@ -152,6 +162,19 @@ def _leaf(kind: str, word: str) -> Node:
         raise BadExpression(f"has the number {word[:40]}, which is too large") from None
 
 
+def _equalities(node: Node) -> Iterator[tuple[str, Any]]:
+    if node[0] in ("constant", "name"):
+        return
+    operands = node[2:] if node[0] == "compare" else node[1:]
+    if node[0] == "compare":
+        for op, pair in zip(node[1], itertools.pairwise(operands), strict=True):
+            sides = {side[0]: side[1] for side in pair}
+            if op in _EQUALITY and sides.keys() == {"name", "constant"}:
+                yield sides["name"], sides["constant"]
+    for operand in operands:
+        yield from _equalities(operand)
+
+
 def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
     kind = node[0]
     if kind == "constant":
@@ -181,9 +204,9 @@ def _evaluate(node: Node, values: Mapping[str, Any]) -> Any:
 def _apply(operation: type[ast.AST] | str, operands: list[Any]) -> Any:
     for operand in operands:
         if isinstance(operand, str):
-            raise BadExpression(f"needs a number, but gets the text {operand[:40]!r}")
+            raise NotANumber(f"needs a number, but gets the text {operand[:40]!r}")
         if not isinstance(operand, int | float):
-            raise BadExpression(f"needs a number, but gets {'null' if operand is None else 'a list or map'}")
+            raise NotANumber(f"needs a number, but gets {'null' if operand is None else 'a list or map'}")
     return _NUMERIC[operation](*operands)
 
 

@@ -1,5 +1,6 @@
 """The checks of `parameters` and `constraints` that the API server cannot make."""
 
+import difflib
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ def check_parameters(
         if parameter.expression:
             expression = _parse(f"{field}.expression", parameter.expression)
             _check_names(f"{field}.expression", expression, parameters[:at], parameters[at:], configs)
+            _check_constants(f"{field}.expression", expression, parameters[:at], configs)
             for name in expression.names:
                 always_swept = any(_sets(p, name) and p.when is None for p in parameters)
                 if not always_swept and len({to_json(values_of([name], each)) for each in configs}) > 1:
@@ -41,6 +43,7 @@ def check_parameters(
                 f"constraints[{at}]", "compares nothing; write one like minibatch_size <= batch"
             )
         _check_names(f"constraints[{at}]", constraint, parameters, [], configs)
+        _check_constants(f"constraints[{at}]", constraint, parameters, configs)
 
 
 def _check_when(
@@ -102,6 +105,28 @@ def _check_names(
             cure = suggest(name, {*(each.name for each in earlier), *fixed} - {name}, cure)
             where = "in config" if len(configs) == 1 else "in the config of every task"
             raise field_error(field, f"{name} is neither an earlier parameter nor {where}; {cure}")
+
+
+def _check_constants(
+    field: str, expression: Expression, parameters: Sequence[Parameter], configs: Sequence[dict[str, Any]]
+) -> None:
+    """Refuses a comparison with a misspelling of a value, such as 'dqn' for DQN or '64' for 64."""
+    for name, constant in expression.equalities:
+        swept = [each for each in parameters if each.name == name]
+        if not isinstance(constant, str) or any(each.expression for each in swept):
+            continue
+        values = [value for each in swept for value in each.values or ()]
+        values += [value for config in configs for value in values_of([name], config).values()]
+        if not swept or constant in values:
+            continue
+        texts = {value.lower(): value for value in values if isinstance(value, str)}
+        near = difflib.get_close_matches(constant.lower(), texts, n=1)
+        cure = (
+            f"did you mean {texts[near[0]]!r}?"
+            if near
+            else "use one of its values, with quotes only around text"
+        )
+        raise field_error(field, f"{name} is never the text {constant[:40]!r}; {cure}")
 
 
 def _sets(parameter: Parameter, name: str) -> bool:

@@ -15,6 +15,7 @@ from rlsweep.api.sweep import SweepSpec
 
 # Such as seed, env_seed, RLSWEEP_SEED and random-state.
 _SEED_NAME = re.compile(r"(?:.*[-_.])?(?:seed|random[-_]state)", re.IGNORECASE)
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # It is good practice to evaluate every trial on the same episodes or data.
 _EVALUATION = re.compile(
     r"(?<![a-z])(eval|evaluation|test|val|valid|validation|split)(?![a-z])", re.IGNORECASE
@@ -81,7 +82,8 @@ def _is_fixed_seed(path: Sequence[str | int], value: Any) -> bool:
 
 
 def _is_training_seed(path: Sequence[str | int]) -> bool:
-    return bool(_SEED_NAME.fullmatch(str(path[-1]))) and not _EVALUATION.search(".".join(map(str, path)))
+    names = [_CAMEL_HUMP.sub("_", str(part)) for part in path]
+    return bool(_SEED_NAME.fullmatch(names[-1])) and not _EVALUATION.search(".".join(names))
 
 
 def _biased_scores(spec: SweepSpec) -> Iterator[Pitfall]:

@@ -1,5 +1,6 @@
 """Finds the best trial by the objective and by each ranking."""
 
+import dataclasses
 import itertools
 
 from rlsweep.api import limits
@@ -10,7 +11,7 @@ from rlsweep.planning.history import History, best_of
 from rlsweep.planning.pbt import schedule
 from rlsweep.planning.seeds import statistics
 from rlsweep.planning.seeds.group_scores import GroupScore, Scorer, TaskName, all_done, fell_behind, leader
-from rlsweep.planning.seeds.groups import Groups, missing_tasks
+from rlsweep.planning.seeds.groups import Group, Groups, missing_tasks
 from rlsweep.planning.seeds.noise import least_noise
 
 
@@ -41,7 +42,7 @@ def passed_over(spec: SweepSpec, history: History, best: Best) -> GroupScore | N
     groups, winner = history.index(Groups, spec), history[best.trial].spec
     if winner.confirmation:
         own = groups.by_configuration[winner.group_key].confirmed
-        rivals = [group.confirmed for group in groups.confirming.values() if group.confirmed]
+        rivals = list(filter(None, map(_last_known, groups.confirming.values())))
     else:
         own = groups.ranked[OBJECTIVE][0]
         rivals = list(
@@ -49,6 +50,15 @@ def passed_over(spec: SweepSpec, history: History, best: Best) -> GroupScore | N
         )
     better = [each for each in rivals if own and each.failed > own.failed and each.mean > own.mean]
     return min(better, key=lambda each: each.rank, default=None)
+
+
+def _last_known(group: Group) -> GroupScore | None:
+    """Its score in the search stands in for confirmations that have failed and left it without one."""
+    searched = group.scores.get(OBJECTIVE)
+    if group.confirmed or searched is None or not all_done(group.confirmations):
+        return group.confirmed
+    failed = sum(trial.status.phase == "Failed" for trial in group.confirmations.values())
+    return dataclasses.replace(searched, failed=failed)
 
 
 def result_of(trial: Trial, key: str) -> Best:

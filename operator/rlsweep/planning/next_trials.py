@@ -189,6 +189,17 @@ class NextTrials:
         return wanted
 
     def _finalists(self, groups: Groups, top: int) -> list[GroupScore] | None:
+        earlier = groups.confirmed_earlier()
+        if (leaders := self._leaders(groups, top + len(earlier))) is None or not earlier:
+            return leaders
+        # Otherwise a lucky run that its confirmation has disproved would keep its place for good.
+        untested = [score for score in leaders if score.best.spec.group_key not in earlier][:top]
+        rivals = sorted([*untested, *self._allowed(filter(None, earlier.values()))])[:top]
+        keys = (score.best.spec.group_key for score in rivals)
+        return list(filter(None, (groups.by_configuration[key].scores.get(OBJECTIVE) for key in keys)))
+
+    def _leaders(self, groups: Groups, top: int) -> list[GroupScore] | None:
+        """The best groups by the search alone."""
         by_score = list(itertools.islice(self._allowed(groups.ranked[OBJECTIVE]), top))
         if not (self._sampler.ranks_groups and by_score):
             return by_score

@@ -316,7 +316,7 @@ class _Pass:
             if suspended
             else None,
             "Stalled": None if suspended else stalled_cause(active) or self._slow_sampler(waiting_since),
-            "Degraded": degraded_cause(sweep, history, active, best),
+            "Degraded": degraded_cause(sweep, history, active, best, over),
         }
         running = sum(trial.status.phase == "Running" for trial in active)
         ended = len(history) - len(active)

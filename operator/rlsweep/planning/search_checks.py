@@ -10,12 +10,14 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.values import to_json
+from rlsweep.planning.samplers.axis import Axis
 from rlsweep.planning.samplers.base import SearchState
 from rlsweep.planning.samplers.random import RandomSampler
 from rlsweep.planning.samplers.space import Configuration, Space
 from rlsweep.planning.samplers.suggestions import completions
 
-# How many configurations are examined to say which constraint rules out the most.
+# How many configurations are examined for a value of the wrong type, and to say which constraint rules out
+# the most.
 _EXAMINED = 200
 
 
@@ -27,7 +29,12 @@ def check_search(sweep: Sweep) -> None:
 def search_problem(spec: SweepSpec) -> str | None:
     """The field at fault, the reason and the cure, if there is a problem."""
     space = Space.of(spec)
-    return _oversized_grid(spec, space) or _nothing_valid(spec, space) or _bad_first(spec, space)
+    return (
+        _oversized_grid(spec, space)
+        or _nothing_valid(spec, space)
+        or _wrong_type(space)
+        or _bad_first(spec, space)
+    )
 
 
 def _oversized_grid(spec: SweepSpec, space: Space) -> str | None:
@@ -66,9 +73,28 @@ def _nothing_valid(spec: SweepSpec, space: Space) -> str | None:
 def _commonest_violation(space: Space, examples: Iterable[Configuration]) -> tuple[str, str]:
     """Its field, and its reason with the values of one example."""
     found = [(violation, each) for each in examples if (violation := space.violation(each))]
-    [((field, why), _)] = Counter(violation for violation, _ in found).most_common(1)
-    example = next(each for violation, each in found if violation == (field, why))
-    return field, f"{why}, as for {to_json(example)[:300]}"
+    [(commonest, _)] = Counter(violation for violation, _ in found).most_common(1)
+    example = next(each for violation, each in found if violation == commonest)
+    return commonest.field, f"{commonest.why}, as for {to_json(example)[:300]}"
+
+
+def _wrong_type(space: Space) -> str | None:
+    """Otherwise `clip < 10` would drop `clip: null` from the search in silence."""
+    rng = random.Random(0)
+    for _ in range(min(_EXAMINED, space.draws) if space.constrained else 0):
+        if (violation := space.violation(example := space.sample(rng))) and violation.mistake:
+            return (
+                f"spec.{violation.field}: {violation.why}, as for {to_json(example)[:300]}; "
+                "test for that value first, as in x == null or x < 10"
+            )
+    return None
+
+
+def _described(axis: Axis) -> str:
+    if axis.range is None:
+        return to_json(axis.values)[:200]
+    step = axis.range.model_dump(exclude_defaults=True).get("step")
+    return f"the range from {axis.range.min} to {axis.range.max}{f' in steps of {step}' if step else ''}"
 
 
 def _bad_first(spec: SweepSpec, space: Space) -> str | None:
@@ -85,9 +111,7 @@ def _bad_first(spec: SweepSpec, space: Space) -> str | None:
                 return f"{field}.{name}: is not a parameter; {cure}"
             axes = [axis for axis in space.axes if axis.name == name]
             if name not in computed and not any(axis.holds(value) for axis in axes):
-                allowed = to_json(
-                    axes[0].range.model_dump(exclude_defaults=True) if axes[0].range else axes[0].values
-                )[:200]
+                allowed = _described(axes[0])
                 cure = "remove its quotes, or " if isinstance(value, str) else ""
                 return f"{field}.{name}: {to_json(value)[:80]} is not in {allowed}; {cure}change one of them"
         found = []

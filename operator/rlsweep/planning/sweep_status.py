@@ -11,6 +11,7 @@ from rlsweep.api.sweep import Best, Sweep, SweepSpec, SweepStatus
 from rlsweep.api.trial import Trial
 from rlsweep.planning.best import passed_over
 from rlsweep.planning.history import History
+from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.identical_curves import IdenticalCurves
 
 # The trials' warnings that make the sweep's result less reliable, the most serious first.
@@ -78,10 +79,14 @@ def slow_sampler_cause(spec: SweepSpec) -> Cause:
     return Cause(reason=reasons.SLOW_SAMPLER, message=message)
 
 
-def degraded_cause(sweep: Sweep, history: History, active: list[Trial], best: Best | None) -> Cause | None:
+def degraded_cause(
+    sweep: Sweep, history: History, active: list[Trial], best: Best | None, over: bool
+) -> Cause | None:
     warnings = {w.reason: w for trial in reversed(active) for w in trial.status.warnings}
     warnings |= {reason: held[min(held)] for reason in _DEGRADING if (held := history.warnings.get(reason))}
     found = [warnings[reason] for reason in _DEGRADING if reason in warnings]
+    if best and sweep.spec.confirm:
+        found += _confirmation_warnings(sweep.spec, history, history[best.trial], over)
     found += _result_warnings(sweep.spec, history, best)
     if sweep.status.folder is None:
         message = (
@@ -94,6 +99,22 @@ def degraded_cause(sweep: Sweep, history: History, active: list[Trial], best: Be
         if found
         else None
     )
+
+
+def _confirmation_warnings(spec: SweepSpec, history: History, best: Trial, over: bool) -> Iterator[Cause]:
+    if not best.spec.confirmation:
+        if over:
+            message = (
+                "the sweep ended before any configuration was confirmed, so the best score comes from the "
+                "search and is probably too high; fix what ended it, and the confirmation will run"
+            )
+            yield Cause(reason=reasons.NOT_CONFIRMED, message=message)
+    elif failed := history.index(Groups, spec).by_configuration[best.spec.group_key].failed_in_search:
+        message = (
+            f"the best configuration failed on {failed} of its seeds in the search, which its confirmed "
+            "score leaves out; see why with rlsweep trials"
+        )
+        yield Cause(reason=reasons.FAILED_SEEDS, message=message)
 
 
 def _result_warnings(spec: SweepSpec, history: History, best: Best | None) -> Iterator[Cause]:

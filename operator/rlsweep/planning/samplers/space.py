@@ -5,9 +5,9 @@ import math
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from rlsweep.api.expressions import BadExpression, Expression, NotSet
+from rlsweep.api.expressions import BadExpression, Expression, NotANumber, NotSet
 from rlsweep.api.overlay import values_of
 from rlsweep.api.search import Parameter
 from rlsweep.api.sweep import SweepSpec
@@ -19,6 +19,13 @@ from rlsweep.planning.samplers.axis import Configuration as Configuration
 # counts as 1. It takes about half a second at most.
 _EFFORT = 1_000_000
 _PLAIN_DRAWS = 5_000
+
+
+class Violation(NamedTuple):
+    field: str
+    why: str
+    # The Sweep's author cannot have meant it.
+    mistake: bool = False
 
 
 class Space:
@@ -108,7 +115,7 @@ class Space:
     def allows(self, configuration: Configuration) -> bool:
         return not self.constrained or self.violation(configuration) is None
 
-    def violation(self, configuration: Configuration) -> tuple[str, str] | None:
+    def violation(self, configuration: Configuration) -> Violation | None:
         """The field that rules out a configuration from `build`, and why, if one does."""
         for at, axis, expression in self._computed:
             if axis.name not in configuration and axis.applies(configuration):
@@ -117,15 +124,21 @@ class Space:
                 except NotSet:
                     pass
                 except BadExpression as error:
-                    return f"parameters[{at}].expression", f"{expression.text} {error}"
+                    return Violation(
+                        f"parameters[{at}].expression",
+                        f"{expression.text} {error}",
+                        isinstance(error, NotANumber),
+                    )
         for at, constraint, config in self._constraints:
             try:
                 if not constraint.evaluate(values_of(constraint.names, config, configuration)):
-                    return f"constraints[{at}]", f"{constraint.text} is false"
+                    return Violation(f"constraints[{at}]", f"{constraint.text} is false")
             except NotSet:
                 pass
             except BadExpression as error:
-                return f"constraints[{at}]", f"{constraint.text} {error}"
+                return Violation(
+                    f"constraints[{at}]", f"{constraint.text} {error}", isinstance(error, NotANumber)
+                )
         return None
 
     def values_in(self, configuration: Configuration) -> dict[Axis, Any] | None:

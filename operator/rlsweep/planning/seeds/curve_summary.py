@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -30,9 +30,10 @@ class SlimStatus(TrialStatus):
 
 
 def slim(status: TrialStatus) -> SlimStatus:
-    fields = dict(status) | {"curve": [], "metrics": {}, "resume": None, "curve_summary": summarise(status)}
+    fields: dict[str, Any] = dict(status)
+    fields |= {"curve": [], "metrics": {}, "resume": None, "curve_summary": summarise(status)}
     fields["progress"] = status.progress.model_copy(update={"tallies": {}})
-    return SlimStatus.model_construct(**fields)
+    return SlimStatus.model_construct(status.model_fields_set, **fields)
 
 
 def summarise(status: TrialStatus) -> CurveSummary:

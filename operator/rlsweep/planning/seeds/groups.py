@@ -3,11 +3,15 @@
 import bisect
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
-from rlsweep.planning.seeds.group_scores import GroupScore, Scorer, TaskName
+from rlsweep.planning.seeds.group_scores import GroupScore, Scorer, TaskName, all_done
+
+# A time, and a trial's index to break ties.
+_Moment = tuple[datetime, int]
 
 
 @dataclass
@@ -25,10 +29,14 @@ class Group:
         trials = self.searched or self.confirmations
         return trials[min(trials)]
 
+    @property
+    def failed_in_search(self) -> int:
+        return sum(trial.status.phase == "Failed" for trial in self.searched.values())
+
 
 class Groups:
     def __init__(self, spec: SweepSpec) -> None:
-        self._size = spec.group_size
+        self._size, self._tasks = spec.group_size, len(spec.task_names)
         self.scorers = {key: Scorer(spec, key) for key in spec.scoring.metric_specs}
         self.ranked: dict[str, list[GroupScore]] = {key: [] for key in self.scorers}
         self.by_configuration: dict[str, Group] = {}
@@ -39,10 +47,24 @@ class Groups:
         self.worst: dict[tuple[str, bool], dict[TaskName, float]] = {
             (key, confirmations): {} for key in self.scorers for confirmations in (False, True)
         }
+        self._search_end: _Moment | None = None
 
     def best(self, key: str, count: int) -> list[GroupScore]:
         """The best groups by the seeds of the search."""
         return self.ranked[key][:count]
+
+    def confirmed_earlier(self) -> dict[str, GroupScore | None]:
+        """The groups that were confirmed before the search went on, with that result. None if it failed."""
+        found = {}
+        for key, group in self.confirming.items():
+            earlier = {
+                index: trial
+                for index, trial in group.confirmations.items()
+                if self._search_end and (end := _end_of(trial)) and end < self._search_end
+            }
+            if all_done(earlier) and len({trial.spec.task for trial in earlier.values()}) == self._tasks:
+                found[key] = self.scorers[OBJECTIVE].group_score(earlier, group.failed_in_search)
+        return found
 
     def put(self, trial: Trial) -> None:
         group_key, confirmation = trial.spec.group_key, bool(trial.spec.confirmation)
@@ -54,10 +76,10 @@ class Groups:
                 worst[trial.spec.task] = min(worst.get(trial.spec.task, score), score)
         if not confirmation:
             self._rank(group_key, group)
+            self._search_end = max(filter(None, (self._search_end, _end_of(trial))), default=None)
         if group.confirmations:
             self.confirming[group_key] = group
-            earlier = sum(each.status.phase == "Failed" for each in group.searched.values())
-            group.confirmed = self.scorers[OBJECTIVE].group_score(group.confirmations, earlier)
+            group.confirmed = self.scorers[OBJECTIVE].group_score(group.confirmations, group.failed_in_search)
 
     def _rank(self, group_key: str, group: Group) -> None:
         if len(group.searched) < self._size:
@@ -70,6 +92,11 @@ class Groups:
             if new := self.scorers[key].group_score(group.searched):
                 group.scores[key] = new
                 bisect.insort(ranked, new)
+
+
+def _end_of(trial: Trial) -> _Moment | None:
+    time = trial.status.completion_time
+    return (time, trial.spec.index) if time else None
 
 
 def missing_tasks(spec: SweepSpec, trials: dict[int, Trial], seeds: int) -> list[TaskName]:
