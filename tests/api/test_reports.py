@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rlsweep.metrics.reports import BadReport, Report, key_value_pattern, parse_report, parse_summary
+from rlsweep.metrics.reports import BadReport, Report, parse_report, parse_summary
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
@@ -76,20 +76,6 @@ def test_any_line_gives_a_storable_report_or_a_refusal(fields, data):
                 assert all(
                     name.encode() is not None and type(v) is float for name, v in report.metrics.items()
                 )
-
-
-@pytest.mark.parametrize(
-    ("line", "found"),
-    [
-        ("loss=0.31", [("loss", "0.31")]),
-        ("epoch 3 - loss: 1e-4, val/acc = -.5", [("loss", "1e-4"), ("val/acc", "-.5")]),
-        ("{'loss': 2}", [("loss", "2")]),
-        ("loss=NaN", [("loss", "NaN")]),
-        ("val_loss=1 val/loss=2 val-loss=3 val.loss=4 losses=5 loss_x=6 loss=info", []),
-    ],
-)
-def test_key_value_takes_whole_names_only(line, found):
-    assert key_value_pattern(["loss", "val/acc"]).findall(line) == found
 
 
 def test_nested_metrics_keep_their_order_and_any_depth_is_safe():

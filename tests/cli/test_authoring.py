@@ -18,7 +18,7 @@ from sweeps import ROOT, SCORE, grid, manifest
 def file(tmp_path):
     path = tmp_path / "sweep.yaml"
     spec = {"parameters": grid(lr=[1, 2], net=["a", "b"]), "objective": SCORE, "config": {"a": {"b": 1}}}
-    path.write_text(json.dumps(manifest(**spec), indent=1))
+    path.write_text(json.dumps(manifest(trainer={"command": ["true"], "args": "Flags"}, **spec), indent=1))
     return path
 
 

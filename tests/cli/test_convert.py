@@ -137,7 +137,7 @@ def test_a_pytorch_job_becomes_one_pod(convert):
 @pytest.mark.parametrize(
     ("command", "arguments"),
     [
-        ("", ["--n=2", "--epochs=3", '--optimizer={"name": "adam", "lr": 0.001}']),
+        ("", ["--epochs=3", "--optimizer={'name': 'adam', 'lr': 0.001}", "--n=2"]),
         (
             'command: [python, "${program}", "$x y", "${args_json}"]',
             ["$x y", {"epochs": 3, "n": 2, "optimizer": {"lr": 0.001, "name": "adam"}}],
@@ -145,10 +145,10 @@ def test_a_pytorch_job_becomes_one_pod(convert):
     ],
 )
 def test_a_wandb_sweep_passes_the_same_arguments(convert, tmp_path, command, arguments):
+    (tmp_path / "train.py").write_text("import json, sys; print(json.dumps(sys.argv[1:])); print('loss=1')")
     spec, notes = convert(WANDB + command)
     assert spec["objective"] == {"metric": "loss", "mode": "Min"}
-    assert "old.yaml:2: project: is left out" in notes and "print loss=VALUE" in notes
-    (tmp_path / "train.py").write_text("import json, sys; print(json.dumps(sys.argv[1:])); print('loss=1')")
+    assert "old.yaml:2: project: is left out" in notes
     assert len(run_converted(tmp_path, "old")) == 2
     got = json.loads(cli("logs", tmp_path / "old", "1").stdout.splitlines()[0])
     assert [json.loads(word) if word[0] == "{" else word for word in got] == arguments

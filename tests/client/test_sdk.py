@@ -1,6 +1,7 @@
 import importlib.util
 import io
 import json
+import os
 import random
 import signal
 import subprocess
@@ -11,7 +12,7 @@ import pytest
 import rlsweep
 from in_process import cli
 from rlsweep.client.artifacts.archive import unpack
-from rlsweep.client.artifacts.upload import pack
+from rlsweep.client.artifacts.packing import CodeFolder
 from rlsweep.client.definition import manifest_of
 from sweeps import SCORE, grid, python
 
@@ -101,14 +102,18 @@ def test_packed_code_leaves_out_what_is_not_code(tmp_path):
     subprocess.run(
         ["git", "init", "-q"], cwd=tmp_path, check=True, env={"PATH": "/usr/bin:/bin:/usr/local/bin"}
     )
-    packed = pack(tmp_path)
+    packed = CodeFolder(tmp_path).small_archive
     assert names_in(packed) == ["env.py", "pkg/a.py"]
-    assert names_in(pack(tmp_path / "data")) == ["a"]
+    assert names_in(CodeFolder(tmp_path / "data").small_archive) == ["a"]
     (tmp_path / "env.py").touch()
-    assert pack(tmp_path) == packed
+    assert CodeFolder(tmp_path).small_archive == packed
     (tmp_path / "weights.bin").write_bytes(random.Random(0).randbytes(2**20))
-    with pytest.raises(rlsweep.BadInput, match=r"the largest files are weights.bin \(1,024 KiB\)"):
-        pack(tmp_path)
+    assert CodeFolder(tmp_path).small_archive is None
+    os.truncate(tmp_path / "weights.bin", 2**30)
+    with pytest.raises(
+        rlsweep.BadInput, match=r"over 1 GiB; the largest files are weights.bin \(1,048,576 KiB"
+    ):
+        CodeFolder(tmp_path)
 
 
 def test_nothing_is_unpacked_outside_the_target(tmp_path):

@@ -2,11 +2,8 @@
 
 import functools
 import importlib
-import importlib.util
 import os
 import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,7 +30,7 @@ def load_module(name: str, where: str) -> ModuleType:
             )
             raise InvalidConfig(f"{where}: there is no module {name}; {cure}") from None
         raise InvalidConfig(
-            f"{where}: {name} imports {error.name}, which is not installed; add it to the image"
+            f"{where}: {name} imports {error.name}, which is not installed; add it to trainer.pip"
         ) from error
 
 
@@ -48,35 +45,3 @@ def load(path: str, where: str) -> Any:
     except AttributeError:
         cure = suggest(attribute, vars(module), "check the name")
         raise InvalidConfig(f"{where}: {name} has no {attribute}; {cure}") from None
-
-
-def when_imported(name: str, action: Callable[[Any], None]) -> None:
-    """Call `action` with the module `name`: now if it is imported, else as soon as it is."""
-    if name in sys.modules:
-        action(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _Watcher(name, action))
-
-
-class _Watcher:
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
-        self._name, self._action = name, action
-        self._searching = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_act(module: ModuleType) -> None:
-                execute(module)
-                self._action(module)
-
-            spec.loader.exec_module = execute_then_act  # type: ignore[method-assign]
-        return spec

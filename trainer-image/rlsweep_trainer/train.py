@@ -12,6 +12,7 @@ from rlsweep.runtime import prepare
 from rlsweep.runtime.setup import SETUP_VARIABLE, Setup, Training
 from rlsweep_trainer import failures, hardware, imports, output, ray_runtime
 from rlsweep_trainer.attempt import Attempt
+from rlsweep_trainer.code_and_packages import set_up
 from rlsweep_trainer.recorder import Recorder
 from rlsweep_trainer.shutdown import EXIT_CODE, Interrupted, Shutdown
 from rlsweep_trainer.storage.journal import Journal
@@ -29,8 +30,8 @@ def main() -> int:
     training, path = setup.training, Path(os.environ["RLSWEEP_TRIAL_DIR"])
     recorder = None
     try:
-        prepare.prepare(setup, path)
         with shutdown.interrupt_after(0):
+            set_up(setup, path)
             attempt = _begin(setup, training, path, shutdown)
             folder = _open(path, training.uri)
             journal = Journal(folder, setup.owner)

@@ -97,6 +97,43 @@ spec:
                     maxItems: 1000
                     minItems: 1
                     type: array
+                  args:
+                    description: 'Append config and the parameters to command, in the style of this parser: Flags
+                      for argparse and click, Tyro, Hydra, or WandB as its agent does.'
+                    enum:
+                    - Flags
+                    - Tyro
+                    - Hydra
+                    - WandB
+                    - flags
+                    - tyro
+                    - hydra
+                    - wandb
+                    type: string
+                  resumeArgs:
+                    description: Arguments that are appended only when there is a checkpoint to resume from, such
+                      as --resume=${trial.checkpoint}.
+                    items:
+                      type: string
+                    maxItems: 100
+                    type: array
+                  workingDir:
+                    description: 'Where a command starts: in the folder with its Code (the default), or in its Trial''s
+                      own folder with a copy of the code, so that what it writes to relative paths is kept.'
+                    enum:
+                    - Code
+                    - Trial
+                    - code
+                    - trial
+                    type: string
+                  pip:
+                    description: Requirements to install once for the sweep, such as gymnasium==0.29.1 or -r requirements.txt.
+                    items:
+                      maxLength: 512
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
                   image:
                     description: The container image. The default is the chart's trainer image.
                     maxLength: 512
@@ -109,19 +146,40 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                    required:
-                    - configMapName
+                      uri:
+                        description: A folder that holds code.tar.gz, as pvc://CLAIM/PATH, s3://... or gs://...
+                        maxLength: 1024
+                        pattern: ^(pvc|s3|gs)://[^/\s?#@]+/[^\s?#]+$
+                        type: string
+                      hash:
+                        description: The hash of the files. rlsweep submit sets it, and the two fields for git.
+                        maxLength: 100
+                        type: string
+                      gitCommit:
+                        description: The commit that was checked out when the files were sent.
+                        maxLength: 100
+                        type: string
+                      gitDirty:
+                        description: Whether the files differed from that commit.
+                        type: boolean
                     type: object
+                    x-kubernetes-validations:
+                    - message: give exactly one of configMapName and uri
+                      rule: has(self.configMapName) != has(self.uri)
                     description: Your own files, unpacked into the working directory.
                   reports:
                     default: JSON
-                    description: 'The format in which a command prints its metrics: JSON for lines that start with
-                      RLSWEEP, or KeyValue for text such as loss=0.3.'
+                    description: 'How a command reports its metrics: JSON for lines that start with RLSWEEP, KeyValue
+                      for text such as loss=0.3, or TensorBoard or WandB for what it logs through that library.'
                     enum:
                     - JSON
                     - KeyValue
+                    - TensorBoard
+                    - WandB
                     - json
                     - keyvalue
+                    - tensorboard
+                    - wandb
                     type: string
                   loggers:
                     default:
@@ -163,8 +221,10 @@ spec:
                 - message: give exactly one of rllib, trainable and command
                   rule: '[has(self.rllib), has(self.trainable), has(self.command)].exists_one(given, given)'
                 - fieldPath: .reports
-                  message: 'reports: KeyValue works only with a command; remove it'
+                  message: reports works only with a command; remove it
                   rule: has(self.command) || self.reports in ['JSON', 'json']
+                - message: args, resumeArgs and workingDir work only with a command; remove them
+                  rule: has(self.command) || !(has(self.args) || has(self.resumeArgs) || has(self.workingDir))
                 - message: callbacks and export work only with rllib or trainable; a command must write its own
                     files
                   rule: '!has(self.command) || size(self.callbacks) + size(self.export) == 0'
@@ -647,9 +707,19 @@ spec:
                       and for each ranking is kept as well.
                     minimum: 1
                     type: integer
+                  files:
+                    description: For a command, a glob relative to the trial's folder, such as models/*.zip. The
+                      newest match that is completely written is the trial's checkpoint.
+                    maxLength: 255
+                    minLength: 1
+                    type: string
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .files
+                  message: files must be a path inside the trial's folder; remove the leading /, .. or ${...}
+                  rule: '!has(self.files) || !self.files.matches(''^/|(^|/)[.][.](/|$)|[$][{]'')'
                 default: {}
-                description: When the bundled trainer saves checkpoints, and how many it keeps.
+                description: When the bundled trainer saves checkpoints and how many it keeps, or a command's files.
               storage:
                 properties:
                   claimName:
@@ -731,6 +801,10 @@ spec:
             - fieldPath: .storage
               message: storage.uri works only with rllib and trainable; with a command, use storage.claimName
               rule: '!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))'
+            - fieldPath: .checkpoints
+              message: checkpoints.files works only with a command, as the bundled trainer saves its own; remove
+                it
+              rule: has(self.trainer.command) || !has(self.checkpoints.files)
             - fieldPath: .objective
               message: TPE, GP, PBT, pruning and confirm compare trials by their score; add an objective
               rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
@@ -1022,6 +1096,28 @@ spec:
                       - parameters
                       type: object
                     type: array
+                  provenance:
+                    description: The image and the code that the trial ran.
+                    properties:
+                      imageDigest:
+                        description: The digest of its container's image.
+                        type: string
+                      codeHash:
+                        description: The hash of your files.
+                        type: string
+                      gitCommit:
+                        description: The git commit that those files came from.
+                        type: string
+                      gitDirty:
+                        description: Whether the files differed from that commit.
+                        type: boolean
+                      commandHash:
+                        description: A hash of trainer.command, args and pip.
+                        type: string
+                    type: object
+                  mixedCode:
+                    description: True if the sweep's scores come from more than one version of the code.
+                    type: boolean
                 required:
                 - trial
                 - parameters
@@ -1122,6 +1218,28 @@ spec:
                         - parameters
                         type: object
                       type: array
+                    provenance:
+                      description: The image and the code that the trial ran.
+                      properties:
+                        imageDigest:
+                          description: The digest of its container's image.
+                          type: string
+                        codeHash:
+                          description: The hash of your files.
+                          type: string
+                        gitCommit:
+                          description: The git commit that those files came from.
+                          type: string
+                        gitDirty:
+                          description: Whether the files differed from that commit.
+                          type: boolean
+                        commandHash:
+                          description: A hash of trainer.command, args and pip.
+                          type: string
+                      type: object
+                    mixedCode:
+                      description: True if the sweep's scores come from more than one version of the code.
+                      type: boolean
                     name:
                       description: The ranking's name.
                       type: string

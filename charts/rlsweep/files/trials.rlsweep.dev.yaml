@@ -189,6 +189,47 @@ spec:
               device:
                 description: The device that it trains on, if known.
                 type: string
+              provenance:
+                description: The image and the code of its last attempt.
+                properties:
+                  imageDigest:
+                    description: The digest of its container's image.
+                    type: string
+                  codeHash:
+                    description: The hash of your files.
+                    type: string
+                  gitCommit:
+                    description: The git commit that those files came from.
+                    type: string
+                  gitDirty:
+                    description: Whether the files differed from that commit.
+                    type: boolean
+                  commandHash:
+                    description: A hash of trainer.command, args and pip.
+                    type: string
+                type: object
+              earlierProvenance:
+                description: Any other image or code that trained the checkpoint which it resumed from.
+                items:
+                  description: What a trial ran. A field is absent if it is not known.
+                  properties:
+                    imageDigest:
+                      description: The digest of its container's image.
+                      type: string
+                    codeHash:
+                      description: The hash of your files.
+                      type: string
+                    gitCommit:
+                      description: The git commit that those files came from.
+                      type: string
+                    gitDirty:
+                      description: Whether the files differed from that commit.
+                      type: boolean
+                    commandHash:
+                      description: A hash of trainer.command, args and pip.
+                      type: string
+                  type: object
+                type: array
               exitCode:
                 description: The exit code of the last attempt.
                 type: integer
@@ -357,6 +398,31 @@ spec:
                     - reason
                     type: object
                     description: The failure that its program reported.
+                  provenance:
+                    description: What it is to run. Absent once it has started.
+                    properties:
+                      imageDigest:
+                        description: The digest of its container's image.
+                        type: string
+                      codeHash:
+                        description: The hash of your files.
+                        type: string
+                      gitCommit:
+                        description: The git commit that those files came from.
+                        type: string
+                      gitDirty:
+                        description: Whether the files differed from that commit.
+                        type: boolean
+                      commandHash:
+                        description: A hash of trainer.command, args and pip.
+                        type: string
+                    type: object
+                  resumeStep:
+                    description: The step from which a command resumed.
+                    type: integer
+                  stepOffset:
+                    description: What is added to a resumed command's steps. Absent until its first report.
+                    type: integer
                 required:
                 - number
                 - template
@@ -436,7 +502,7 @@ spec:
                     type: object
                     description: The latest checkpoint.
                   stepMetrics:
-                    description: With KeyValue reports, the metrics of the last step.
+                    description: The last step's metrics, if they come one at a time.
                     items:
                       type: string
                     type: array
@@ -515,7 +581,7 @@ spec:
                     type: object
                     description: The latest checkpoint.
                   stepMetrics:
-                    description: With KeyValue reports, the metrics of the last step.
+                    description: The last step's metrics, if they come one at a time.
                     items:
                       type: string
                     type: array
@@ -613,7 +679,7 @@ spec:
                               type: object
                               description: The latest checkpoint.
                             stepMetrics:
-                              description: With KeyValue reports, the metrics of the last step.
+                              description: The last step's metrics, if they come one at a time.
                               items:
                                 type: string
                               type: array
@@ -726,7 +792,7 @@ spec:
                               type: object
                               description: The latest checkpoint.
                             stepMetrics:
-                              description: With KeyValue reports, the metrics of the last step.
+                              description: The last step's metrics, if they come one at a time.
                               items:
                                 type: string
                               type: array

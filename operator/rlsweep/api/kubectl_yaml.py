@@ -6,6 +6,7 @@ number and `y` a boolean only to kubectl, while `1:30` is a number and a date is
 
 import codecs
 import math
+import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -18,7 +19,6 @@ from rlsweep.api import limits
 Location = tuple[str | int, ...]
 
 _PLAIN = "!plain"
-_MAX_NODES = 500_000
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("y", "Y", "yes", "Yes", "YES", "true", "True", "TRUE", "on", "On", "ON"), True),
     **dict.fromkeys(("n", "N", "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF"), False),
@@ -41,6 +41,9 @@ class YamlError(ValueError):
 class Document:
     value: Any = None
     lines: dict[Location, int] = field(default_factory=dict)
+    # Where a word other than true or false was read as a boolean, and that word.
+    boolean_words: dict[Location, str] = field(default_factory=dict)
+    boolean_keys: dict[Location, str] = field(default_factory=dict)
     # Replaces plain_scalar for the files of a tool that reads unquoted values differently.
     scalar: Callable[[str], Any] | None = None
 
@@ -52,6 +55,44 @@ class Document:
 
 
 class _Composer(yaml.SafeLoader):
+    """Counts what aliases add to the file as it goes, so that it can refuse one before expanding it."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        # The values and bytes so far with aliases expanded, and the part of them that aliases added.
+        self._total, self._added = [0, 0], [0, 0]
+        self._sizes: dict[str, list[int]] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, before = self.peek_event(), self._total
+        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            self._add_alias(event)
+            return node
+        size = len(event.value.encode(errors="replace")) if isinstance(event, yaml.ScalarEvent) else 0
+        self._total = [self._total[0] + 1, self._total[1] + size]
+        if event.anchor:
+            self._sizes[event.anchor] = list(map(operator.sub, self._total, before))
+        return node
+
+    def compose_document(self) -> Any:
+        self._sizes = {}
+        return super().compose_document()
+
+    def _add_alias(self, event: Any) -> None:
+        line = event.start_mark.line + 1
+        if (size := self._sizes.get(event.anchor)) is None:
+            raise YamlError(line, f"is nested without end, as *{event.anchor} lies inside itself; remove it")
+        self._total, self._added = (
+            list(map(operator.add, each, size)) for each in (self._total, self._added)
+        )
+        if self._added[0] > limits.ALIAS_VALUES:
+            raise YamlError(line, f"expands to more than {limits.ALIAS_VALUES:,} values; use fewer aliases")
+        if self._added[1] > limits.ALIAS_BYTES:
+            raise YamlError(
+                line, f"expands by more than {limits.ALIAS_BYTES // 2**20} MiB; use fewer aliases"
+            )
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         return _PLAIN if kind is yaml.ScalarNode and implicit[0] else super().resolve(kind, value, implicit)
 
@@ -62,9 +103,9 @@ def read_documents(data: bytes, scalar: Callable[[str], Any] | None = None) -> I
         # JSON may be indented with tabs, which YAML forbids. A tab inside a JSON string is escaped.
         text = text.replace("\t", " ")
     try:
-        for node in yaml.compose_all(text, Loader=_Composer):
+        for node in list(yaml.compose_all(text, Loader=_Composer)):
             document = Document(lines={(): node.start_mark.line + 1}, scalar=scalar)
-            document.value = _convert(node, (), document, iter(range(_MAX_NODES)))
+            document.value = _convert(node, (), document)
             if document.value is not None:
                 yield document
     except yaml.MarkedYAMLError as error:
@@ -104,42 +145,45 @@ def _decode(data: bytes) -> str:
         ) from None
 
 
-def _convert(node: yaml.Node, at: Location, document: Document, budget: Iterator[int]) -> Any:
+def _convert(node: yaml.Node, at: Location, document: Document) -> Any:
     line = node.start_mark.line + 1
-    if next(budget, None) is None:
-        raise YamlError(line, f"expands to more than {_MAX_NODES:,} values; use fewer aliases")
     if len(at) > 2 * limits.NESTING:
         raise YamlError(line, f"is nested more than {limits.NESTING} levels deep; flatten it")
     if isinstance(node, yaml.SequenceNode):
         document.lines.update({(*at, i): item.start_mark.line + 1 for i, item in enumerate(node.value)})
-        return [_convert(item, (*at, i), document, budget) for i, item in enumerate(node.value)]
+        return [_convert(item, (*at, i), document) for i, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
-        return _convert_mapping(node, at, document, budget)
+        return _convert_mapping(node, at, document)
     typed = node.tag == _PLAIN or node.tag.endswith((":int", ":float", ":bool", ":null"))
-    return (document.scalar or plain_scalar)(node.value) if typed else _join_surrogates(node.value, line)
+    value = (document.scalar or plain_scalar)(node.value) if typed else _join_surrogates(node.value, line)
+    if isinstance(value, bool) and node.value.lower() not in ("true", "false"):
+        document.boolean_words[at] = node.value
+    return value
 
 
-def _convert_mapping(node: yaml.Node, at: Location, document: Document, budget: Iterator[int]) -> Any:
+def _convert_mapping(node: yaml.Node, at: Location, document: Document) -> Any:
     result: dict[str, Any] = {}
     written = set()
     for key_node, value_node in node.value:
         line = key_node.start_mark.line + 1
         if key_node.tag == _PLAIN and key_node.value == "<<":
-            merged = _convert(value_node, (*at, "<<"), document, budget)
+            merged = _convert(value_node, (*at, "<<"), document)
             for source in reversed(merged) if isinstance(merged, list) else [merged]:
                 if not isinstance(source, dict):
                     raise YamlError(line, "<< can merge only maps")
                 result |= source
             continue
-        key = _convert(key_node, at, document, budget)
+        key = _convert(key_node, at, Document(scalar=document.scalar))
         if key is None or isinstance(key, list | dict):
             raise YamlError(line, "a key must be text; quote it")
         key = str(key).lower() if isinstance(key, bool) else str(key)
+        if key in ("true", "false") and key != key_node.value.lower():
+            document.boolean_keys[(*at, key)] = key_node.value
         if key in written:
             raise YamlError(line, f"{key} is given twice; remove one")
         written.add(key)
         document.lines[(*at, key)] = line
-        result[key] = _convert(value_node, (*at, key), document, budget)
+        result[key] = _convert(value_node, (*at, key), document)
     return result
 
 

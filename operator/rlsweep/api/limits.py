@@ -20,6 +20,9 @@ METRIC_NAME_LENGTH = 200
 EXACT_INTEGER = 2**53 - 1
 
 FILE_BYTES = 4 * 1024 * 1024
+# What YAML aliases may add to a file, over all its documents.
+ALIAS_BYTES = 4 * 1024 * 1024
+ALIAS_VALUES = 500_000
 SPEC_BYTES = 256 * 1024
 # Parameters are passed in one environment variable, which Linux limits to 128 KiB.
 PARAMS_BYTES = 96 * 1024

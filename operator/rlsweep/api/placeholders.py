@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlsweep.api.overlay import look_up, overlay
-from rlsweep.api.sweep import Sweep
+from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 
 FACTS = (
@@ -19,6 +19,7 @@ FACTS = (
     "trial.checkpoint",
     "trial.task",
 )
+CHECKPOINT = "${trial.checkpoint}"
 _PLACEHOLDER = re.compile(rf"\$\{{({'|'.join(map(re.escape, FACTS))}|params\.[^{{}}]+)\}}")
 
 
@@ -27,6 +28,8 @@ class Placeholders:
     facts: Mapping[str, Any]
     # None leaves ${params.NAME} unfilled, as it must be inside `config`.
     params: dict[str, Any] | None = None
+    # Whether a value that is nothing but ${trial.seed} or ${trial.index} becomes a number.
+    typed: bool = False
 
     def fill(self, text: str) -> str:
         """Fill in each placeholder once. Inserted text is never expanded again."""
@@ -37,6 +40,8 @@ class Placeholders:
             return {key: self.fill_all(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.fill_all(item) for item in value]
+        if self.typed and value in ("${trial.seed}", "${trial.index}"):
+            return self.facts[value[2:-1]]
         return self.fill(value) if isinstance(value, str) else value
 
     def _text_for(self, match: re.Match[str]) -> str:
@@ -53,6 +58,12 @@ class Placeholders:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def is_told_to_resume(spec: SweepSpec) -> bool:
+    """Whether the program gets its checkpoint as an argument or a setting, and so surely loads it."""
+    texts = [spec.trainer.command, spec.config, *(task.config for task in spec.tasks)]
+    return bool(spec.trainer.resume_args or spec.search.pbt) or CHECKPOINT in json.dumps(texts)
+
+
 def placeholders_for(sweep: Sweep, trial: Trial, folder: str = "", checkpoint: str = "") -> Placeholders:
     facts = {
         "sweep.name": sweep.metadata.name,
@@ -63,5 +74,7 @@ def placeholders_for(sweep: Sweep, trial: Trial, folder: str = "", checkpoint: s
         "trial.checkpoint": checkpoint,
         "trial.task": trial.spec.task or "",
     }
-    config = Placeholders(facts).fill_all(sweep.spec.config_of(trial.spec.task))
-    return Placeholders(facts, overlay(config, trial.spec.parameters))
+    # Hydra and wandb.config would keep a number in text as text.
+    typed = sweep.spec.trainer.args is not None or sweep.spec.trainer.reports == "WandB"
+    config = Placeholders(facts, typed=typed).fill_all(sweep.spec.config_of(trial.spec.task))
+    return Placeholders(facts, overlay(config, sweep.spec.typed(trial.spec.parameters)))

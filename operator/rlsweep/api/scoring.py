@@ -107,6 +107,12 @@ class Scoring(Model):
     time: str | None = None
 
     @property
+    def lead(self) -> str | None:
+        """The metric whose steps are the trial's: the objective's, or else the first that the Sweep names."""
+        objective = self.metric_specs.get(OBJECTIVE)
+        return objective.metric if objective else next(iter(self.metrics), None)
+
+    @property
     def metrics(self) -> list[str]:
         """The metrics that the Sweep names."""
         names = [metric_spec.metric for metric_spec in self.metric_specs.values()]

@@ -1,11 +1,12 @@
 """The parameters of a sweep, and how their values are searched."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from rlsweep.api import limits
 from rlsweep.api.base import Input, JsonObject, JsonValue, Rule, or_lower_case
+from rlsweep.api.values import to_json
 
 Algorithm = Literal["Grid", "Random", "Sobol", "TPE", "GP", "PBT"]
 # The samplers that learn from scores, and so need an objective.
@@ -107,6 +108,11 @@ class Parameter(Input):
             lambda p: [p.values, p.float_range, p.int_range, p.expression].count(None) == 3,
         ),
     )
+
+    def applies_to(self, configuration: dict[str, Any]) -> bool:
+        if self.when is None or self.when.parameter not in configuration:
+            return self.when is None
+        return to_json(configuration[self.when.parameter]) in map(to_json, self.when.values)
 
 
 class Pbt(Input):

@@ -16,7 +16,7 @@ from rlsweep.api.scoring import OBJECTIVE, MetricSpec, Objective, Pruning, Ranki
 from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, ExpressionText, Parameter, Search, cel_names
 from rlsweep.api.tasks import Task
 from rlsweep.api.trainer import Checkpoints, Resources, Storage, Trainer
-from rlsweep.api.trial import Trial, TrialSpec
+from rlsweep.api.trial import Provenance, Trial, TrialSpec
 from rlsweep.api.values import json_size
 
 # Ten years; far larger values overflow date arithmetic.
@@ -110,7 +110,7 @@ class SweepSpec(Input):
     )
     checkpoints: Checkpoints = Field(
         default_factory=Checkpoints,
-        description="When the bundled trainer saves checkpoints, and how many it keeps.",
+        description="When the bundled trainer saves checkpoints and how many it keeps, or a command's files.",
     )
     storage: Storage | None = Field(
         None, description="Where trials keep their files. The default comes from the chart."
@@ -174,6 +174,12 @@ class SweepSpec(Input):
             "!(has(self.trainer.command) && has(self.storage) && has(self.storage.uri))",
             lambda s: not (s.trainer.command and s.storage and s.storage.uri),
         ),
+        Rule(
+            "checkpoints",
+            "checkpoints.files works only with a command, as the bundled trainer saves its own; remove it",
+            "has(self.trainer.command) || !has(self.checkpoints.files)",
+            lambda s: s.trainer.command or s.checkpoints.files is None,
+        ),
         *COMBINATION_RULES,
     )
 
@@ -193,6 +199,9 @@ class SweepSpec(Input):
         for field, config in own_configs.items():
             if self.trainer.rllib and self.over_seeds and type(config.get("seed")) is int:
                 raise field_error(f"{field}.seed", SEED_CONFLICT)
+        code = self.trainer.code
+        if self.trainer.command and code and code.uri and not code.uri.startswith("pvc://"):
+            raise field_error("trainer.code.uri", "a command cannot read a bucket; use pvc://CLAIM/PATH")
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
             message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)
@@ -220,6 +229,14 @@ class SweepSpec(Input):
 
     def config_of(self, task: str | None) -> dict[str, Any]:
         return next((merged(self.config, t.config) for t in self.tasks if t.name == task), self.config)
+
+    def typed(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """The parameters with a float for each float range, since Kubernetes stores 1.0 as 1."""
+        floats = {p.name for p in self.parameters if p.float_range and p.applies_to(parameters)}
+        return {
+            name: float(value) if name in floats and type(value) is int else value
+            for name, value in parameters.items()
+        }
 
     @property
     def over_seeds(self) -> bool:
@@ -311,6 +328,10 @@ class Best(Model):
     schedule: list[ScheduleEntry] | None = Field(
         None,
         description="For PBT, the configurations that trained these weights (the last 64), oldest first.",
+    )
+    provenance: Provenance | None = Field(None, description="The image and the code that the trial ran.")
+    mixed_code: bool | None = Field(
+        None, description="True if the sweep's scores come from more than one version of the code."
     )
 
     @property

@@ -1,5 +1,6 @@
 """What a trial runs, which resources it gets, and where its files go."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, WithJsonSchema, model_validator
@@ -9,7 +10,9 @@ from rlsweep.api.quantities import QUANTITY_PATTERN, parse_quantity
 
 GPU = "nvidia.com/gpu"
 
-ReportFormat = Literal["JSON", "KeyValue"]
+ReportFormat = Literal["JSON", "KeyValue", "TensorBoard", "WandB"]
+ArgumentStyle = Literal["Flags", "Tyro", "Hydra", "WandB"]
+WorkingDir = Literal["Code", "Trial"]
 Logger = Literal["JSON", "CSV", "TensorBoard"]
 Text = Annotated[str, Field(min_length=1, max_length=512)]
 ImportPath = Annotated[str, Field(max_length=512, pattern=r"^[^:\s]+:[^:\s]+$")]
@@ -25,8 +28,27 @@ class RLlib(Input):
 
 
 class Code(Input):
-    config_map_name: ObjectName = Field(
-        description="A ConfigMap whose keys become files. A key named code.tar.gz is unpacked."
+    config_map_name: ObjectName | None = Field(
+        None, description="A ConfigMap whose keys become files. A key named code.tar.gz is unpacked."
+    )
+    uri: Annotated[str, Field(max_length=1024, pattern=r"^(pvc|s3|gs)://[^/\s?#@]+/[^\s?#]+$")] | None = (
+        Field(None, description="A folder that holds code.tar.gz, as pvc://CLAIM/PATH, s3://... or gs://...")
+    )
+    hash: Annotated[str, Field(max_length=100)] | None = Field(
+        None, description="The hash of the files. rlsweep submit sets it, and the two fields for git."
+    )
+    git_commit: Annotated[str, Field(max_length=100)] | None = Field(
+        None, description="The commit that was checked out when the files were sent."
+    )
+    git_dirty: bool | None = Field(None, description="Whether the files differed from that commit.")
+
+    rules = (
+        Rule(
+            "",
+            "give exactly one of configMapName and uri",
+            "has(self.configMapName) != has(self.uri)",
+            lambda c: (c.config_map_name is None) != (c.uri is None),
+        ),
     )
 
 
@@ -38,14 +60,36 @@ class Trainer(Input):
     command: list[str] | None = Field(
         None, min_length=1, max_length=1000, description="A list of arguments, run without a shell."
     )
+    args: Annotated[ArgumentStyle, or_lower_case(ArgumentStyle)] | None = Field(
+        None,
+        description="Append config and the parameters to command, in the style of this parser: Flags for "
+        "argparse and click, Tyro, Hydra, or WandB as its agent does.",
+    )
+    resume_args: list[str] | None = Field(
+        None,
+        max_length=100,
+        description="Arguments that are appended only when there is a checkpoint to resume from, such as "
+        "--resume=${trial.checkpoint}.",
+    )
+    working_dir: Annotated[WorkingDir, or_lower_case(WorkingDir)] | None = Field(
+        None,
+        description="Where a command starts: in the folder with its Code (the default), or in its Trial's "
+        "own folder with a copy of the code, so that what it writes to relative paths is kept.",
+    )
+    pip: list[Text] | None = Field(
+        None,
+        max_length=256,
+        description="Requirements to install once for the sweep, such as gymnasium==0.29.1 or "
+        "-r requirements.txt.",
+    )
     image: Annotated[str, Field(max_length=512, pattern=r"^\S+$")] | None = Field(
         None, description="The container image. The default is the chart's trainer image."
     )
     code: Code | None = Field(None, description="Your own files, unpacked into the working directory.")
     reports: Annotated[ReportFormat, or_lower_case(ReportFormat)] = Field(
         "JSON",
-        description="The format in which a command prints its metrics: JSON for lines that start with "
-        "RLSWEEP, or KeyValue for text such as loss=0.3.",
+        description="How a command reports its metrics: JSON for lines that start with RLSWEEP, KeyValue for "
+        "text such as loss=0.3, or TensorBoard or WandB for what it logs through that library.",
     )
     loggers: list[Annotated[Logger, or_lower_case(Logger)]] = Field(
         ["JSON", "CSV", "TensorBoard"],
@@ -70,9 +114,15 @@ class Trainer(Input):
         ),
         Rule(
             "reports",
-            "reports: KeyValue works only with a command; remove it",
+            "reports works only with a command; remove it",
             "has(self.command) || self.reports in ['JSON', 'json']",
             lambda t: t.command or t.reports == "JSON",
+        ),
+        Rule(
+            "",
+            "args, resumeArgs and workingDir work only with a command; remove them",
+            "has(self.command) || !(has(self.args) || has(self.resumeArgs) || has(self.workingDir))",
+            lambda t: t.command or (t.args, t.resume_args, t.working_dir) == (None, None, None),
         ),
         Rule(
             "",
@@ -86,6 +136,10 @@ class Trainer(Input):
     def bundled(self) -> bool:
         return self.command is None
 
+    @property
+    def captures_logger(self) -> bool:
+        return self.reports in ("TensorBoard", "WandB")
+
 
 class Checkpoints(Input):
     every: int = Field(1, ge=0, description="The steps between checkpoints, or 0 for no regular saves.")
@@ -95,6 +149,20 @@ class Checkpoints(Input):
         ge=1,
         description="How many of the latest checkpoints to keep. The best checkpoint for the objective and "
         "for each ranking is kept as well.",
+    )
+    files: Annotated[str, Field(min_length=1, max_length=255)] | None = Field(
+        None,
+        description="For a command, a glob relative to the trial's folder, such as models/*.zip. The newest "
+        "match that is completely written is the trial's checkpoint.",
+    )
+
+    rules = (
+        Rule(
+            "files",
+            "files must be a path inside the trial's folder; remove the leading /, .. or ${...}",
+            r"!has(self.files) || !self.files.matches('^/|(^|/)[.][.](/|$)|[$][{]')",
+            lambda c: not re.search(r"^/|(^|/)\.\.(/|\Z)|\$\{", c.files or ""),
+        ),
     )
 
 

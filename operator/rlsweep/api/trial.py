@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from rlsweep.api.base import Cause, JsonObject, Metadata, Model
 from rlsweep.api.values import to_json
@@ -72,7 +72,7 @@ class Progress(Model):
     step: int | None = Field(None, description="The last step reported.")
     tallies: dict[str, Tally] = Field({}, description="Running totals for the objective and each ranking.")
     checkpoint: Checkpoint | None = Field(None, description="The latest checkpoint.")
-    step_metrics: list[str] = Field([], description="With KeyValue reports, the metrics of the last step.")
+    step_metrics: list[str] = Field([], description="The last step's metrics, if they come one at a time.")
 
 
 class Snapshot(Model):
@@ -106,6 +106,21 @@ class Verdict(Cause):
     time: datetime | None = Field(None, description="When the decision was made.")
 
 
+class Provenance(Model):
+    """What a trial ran. A field is absent if it is not known."""
+
+    model_config = ConfigDict(frozen=True)
+
+    image_digest: str | None = Field(None, description="The digest of its container's image.")
+    code_hash: str | None = Field(None, description="The hash of your files.")
+    git_commit: str | None = Field(None, description="The git commit that those files came from.")
+    git_dirty: bool | None = Field(None, description="Whether the files differed from that commit.")
+    command_hash: str | None = Field(None, description="A hash of trainer.command, args and pip.")
+
+    def updated(self, **fields: str | bool | None) -> "Provenance":
+        return self.model_copy(update={name: value for name, value in fields.items() if value is not None})
+
+
 class Attempt(Model):
     number: int = Field(description="The attempt's number, counting from 1.")
     template: str = Field(description="A hash of the Sweep fields that its pod was built from.")
@@ -121,6 +136,11 @@ class Attempt(Model):
     waiting: Cause | None = Field(None, description="Why it cannot start, or cannot finish.")
     withdrawn: Cause | None = Field(None, description="Why it is being stopped, to be resumed later.")
     failure: Cause | None = Field(None, description="The failure that its program reported.")
+    provenance: Provenance | None = Field(None, description="What it is to run. Absent once it has started.")
+    resume_step: int | None = Field(None, description="The step from which a command resumed.")
+    step_offset: int | None = Field(
+        None, description="What is added to a resumed command's steps. Absent until its first report."
+    )
 
 
 class CurvePoint(Model):
@@ -149,6 +169,10 @@ class TrialStatus(Model):
         None, description="The Sweep's limits when the trial failed. Raising them runs the trial again."
     )
     device: str | None = Field(None, description="The device that it trains on, if known.")
+    provenance: Provenance | None = Field(None, description="The image and the code of its last attempt.")
+    earlier_provenance: list[Provenance] | None = Field(
+        None, description="Any other image or code that trained the checkpoint which it resumed from."
+    )
     exit_code: int | None = Field(None, description="The exit code of the last attempt.")
     log_tail: list[str] = Field([], description="The last log lines of the last failed attempt.")
     warnings: list[Cause] = Field([], description="Problems that do not end the trial.")

@@ -25,7 +25,14 @@ _SCHEMA_FILE = ".rlsweep-schema.json"
 @click.option(
     "--env", default="CartPole-v1", show_default=True, help="For rllib, a Gymnasium id or module:Class."
 )
-def init(file: Path, name: str, trainer: str, env: str) -> None:
+@click.option(
+    "--from",
+    "script",
+    type=PATH,
+    metavar="SCRIPT",
+    help="Fit the Sweep to this Python script, without running it.",
+)
+def init(file: Path, name: str, trainer: str, env: str, script: Path | None) -> None:
     """Write a commented Sweep to start from.
 
     FILE is sweep.yaml by default. Give - to print the Sweep instead.
@@ -38,10 +45,17 @@ def init(file: Path, name: str, trainer: str, env: str) -> None:
 
     define(name, trainer={"rllib": {"algorithm": "PPO", "env": env}})
     starters = files("rlsweep.cli") / "starters"
-    parts = [(starters / f"{part}.yaml").read_text() for part in ("head", trainer, "tail")]
-    text = "".join(parts).replace("NAME", json.dumps(name), 1).replace('"ENV"', json.dumps(env))
+    head, body, tail = ((starters / f"{part}.yaml").read_text() for part in ("head", trainer, "tail"))
+    body = body.replace('"ENV"', json.dumps(env))
+    if script:
+        from rlsweep.convert.script_sweep import sweep_for_script
+
+        body, notes = sweep_for_script(script, Path.cwd() if str(file) == "-" else file.parent)
+        for note in notes:
+            warn(note)
     # Otherwise every sweep made from this file would try the same configurations on the same seeds.
-    text = text.replace("seed: SEED", f"seed: {secrets.randbelow(10**9)}")
+    tail = tail.replace("seed: SEED", f"seed: {secrets.randbelow(10**9)}")
+    text = head.replace("NAME", json.dumps(name), 1) + body + tail
     if str(file) == "-":
         return click.echo(text, nl=False)
     try:
@@ -66,7 +80,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
     Exits with 2 if it is not valid.
     """
     from rlsweep.cli.sweep_file import load_and_warn
-    from rlsweep.cli.text import document, table, trial_parameters
+    from rlsweep.cli.text import command_line, document, table, trial_parameters
     from rlsweep.client.lint import lint_for_kubectl
     from rlsweep.client.preview import preview
     from rlsweep.planning.samplers import sampler_named
@@ -75,6 +89,7 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
     for sweep in load_and_warn(file, changes, lint_for_kubectl)[0]:
         name, spec, seen = sweep.metadata.name, sweep.spec, preview(sweep, show)
         results.append({"name": name, "total": seen.total, "trials": [t.spec.to_dict() for t in seen.first]})
+        results[-1] |= {"command": seen.command} if seen.command else {}
         if output:
             continue
         count = f"{seen.total:,} trial{'s' * (seen.total != 1)}"
@@ -84,6 +99,10 @@ def validate(file: Path, changes: tuple[str, ...], show: int, output: str | None
             click.echo(table(["INDEX", "SEED", "PARAMETERS"], rows))
         if rows and seen.total > len(rows):
             click.echo(f"and {seen.total - len(rows):,} more")
+        if seen.command:
+            click.echo(f"the first trial runs: {command_line(seen.command)}")
+        if seen.resume_args:
+            click.echo(f"and, to resume, adds: {command_line(seen.resume_args)}")
         if sampler_named(spec.algorithm).adaptive or spec.search.pbt:
             click.echo("later parameters depend on the scores, so they will differ from any shown here")
     if output:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from rlsweep.api import reasons
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.cli.board import board, headline, problem_lines
@@ -69,7 +70,8 @@ class Lines:
     def _print_problems(self, trial: Trial) -> None:
         status = trial.status
         texts = [f"warning: {warning.message}" for warning in status.warnings]
-        if status.phase == "Failed":
+        # The sweep ends with pip's error, which would be the same for each trial.
+        if status.phase == "Failed" and status.reason != reasons.INSTALL_FAILED:
             head = f"{trial.name} failed: {status.reason}: {printable(status.message or '')}"
             texts.append("\n    ".join([head, *status.log_tail]))
         for text in texts:

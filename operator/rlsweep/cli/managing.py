@@ -13,6 +13,7 @@ from rlsweep.cli.options import (
     find,
     name_argument,
     output_option,
+    reader_option,
     say,
     set_option,
     sweep_names,
@@ -26,14 +27,24 @@ names_argument = click.argument(
 @click.command()
 @click.argument("file", type=PATH)
 @click.option(
-    "--code", type=PATH, metavar="DIR", help="Upload this folder. Each trial starts in a copy of it."
+    "--code",
+    type=PATH,
+    metavar="DIR",
+    help="Upload this folder, of up to 1 GiB. Each trial starts in a copy of it.",
 )
 @set_option
 @click.option("--wait", is_flag=True, help="Show progress until the sweep finishes, and exit as run does.")
 @output_option("json", "yaml", "name")
+@reader_option
 @cluster_options
 def submit(
-    file: Path, code: Path | None, changes: tuple[str, ...], wait: bool, output: str | None, **where: Any
+    file: Path,
+    code: Path | None,
+    changes: tuple[str, ...],
+    wait: bool,
+    output: str | None,
+    reader_image: str | None,
+    **where: Any,
 ) -> None:
     """Create or update the Sweeps in FILE on the cluster.
 
@@ -42,17 +53,18 @@ def submit(
     from rlsweep.api.loading import BadInput, is_sweep
     from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import describe_result, document
+    from rlsweep.cli.transfers import transfer_progress
     from rlsweep.cli.watching import follow_to_the_end
     from rlsweep.client import sdk
-    from rlsweep.client.artifacts.upload import pack
+    from rlsweep.client.artifacts.packing import CodeFolder
     from rlsweep.client.backends.cluster import ClusterBackend
     from rlsweep.client.handle import SweepHandle
     from rlsweep.client.kube_api import KubeApi
     from rlsweep.client.lint import code_left_behind
-    from rlsweep.client.submit import apply_other, submit_sweep, was_sent_code
+    from rlsweep.client.submit import Sending, apply_other, submit_sweep, was_sent_code
     from rlsweep.planning.search_checks import check_search
 
-    sweeps, documents = load_and_warn(file, changes)
+    sweeps, documents = load_and_warn(file, changes, code=code)
     # Check everything that can be checked before creating anything.
     for sweep in sweeps:
         check_search(sweep)
@@ -67,7 +79,7 @@ def submit(
                 f"the trainer needs {left}, which the cluster does not have; add --code {file.parent}, "
                 "or set trainer.image to an image that contains it"
             )
-    packed = pack(code) if code else None
+    folder = CodeFolder(code) if code else None
     announce = say if output or wait else click.echo
     for other in (each.value for each in documents if not is_sweep(each)):
         namespace = sdk.namespace_for((other.get("metadata") or {}).get("namespace"), where["namespace"])
@@ -75,7 +87,11 @@ def submit(
         announce(f"{other['kind'].lower()}/{other['metadata']['name']} applied")
     handles = []
     for sweep, kube in zip(sweeps, kubes, strict=True):
-        announce(f"sweep/{sweep.metadata.name} {submit_sweep(kube, sweep, packed)}")
+        with transfer_progress() as progress:
+            outcome = submit_sweep(
+                kube, sweep, Sending(folder, say, progress, reader_image) if folder else None
+            )
+        announce(f"sweep/{sweep.metadata.name} {outcome}")
         handles.append(SweepHandle(ClusterBackend(sweep.metadata.name, kube)))
 
     failed = False

@@ -74,7 +74,7 @@ set_option = click.option(
 )
 reader_option = click.option(
     "--reader-image",
-    help="An image with Python, for the pod that reads a volume claim. Default: the operator's image.",
+    help="An image with Python, for the pod that reads or writes a claim. Default: the operator's image.",
 )
 
 

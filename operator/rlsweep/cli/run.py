@@ -49,12 +49,12 @@ def run(
     from rlsweep.cli.sweep_file import load_and_warn
     from rlsweep.cli.text import describe_result
     from rlsweep.client import sdk
-    from rlsweep.client.artifacts.upload import check_code_folder
+    from rlsweep.client.artifacts.packing import check_code_folder
     from rlsweep.local.debug import debug_trial
     from rlsweep.local.run_folder import RunFolder
     from rlsweep.local.runner import check_runnable
 
-    sweeps, _ = load_and_warn(file, changes)
+    sweeps, _ = load_and_warn(file, changes, code=code)
     workdir = code or (file.resolve().parent if file.is_file() else Path.cwd())
     check_code_folder(workdir)
     if debug:

@@ -1,12 +1,13 @@
 """Sweeps and trials as plain text. Whatever a user wrote is shown, never interpreted."""
 
 import json
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rlsweep.api.scoring import MetricSpec
 from rlsweep.api.sweep import Best, Sweep
-from rlsweep.api.trial import Trial, TrialSpec
+from rlsweep.api.trial import Provenance, Trial, TrialSpec
 from rlsweep.api.values import to_json
 from rlsweep.metrics.lines import printable
 
@@ -43,6 +44,12 @@ def trial_row(trial: Trial) -> list[str]:
         configuration,
         printable(status.reason or "-"),
     ]
+
+
+def command_line(command: Sequence[str]) -> str:
+    """As it would be typed into a shell, with an escape for each character that a terminal would act on."""
+    quoted = shlex.join(command)
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in quoted)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -94,7 +101,25 @@ def describe_best(title: str, best: Best, trials: list[Trial]) -> list[str]:
 
 def best_value(best: Best) -> str:
     """For where there is no room for more."""
-    return number(best.value) + (f" ({best.failures})" if best.failures else "")
+    return (
+        number(best.value)
+        + (f" ({best.failures})" if best.failures else "")
+        + " (mixed code)" * bool(best.mixed_code)
+    )
+
+
+def _provenance_rows(best: Best) -> list[list[str]]:
+    ran, rows = best.provenance or Provenance(), []
+    commit = (
+        f", from commit {ran.git_commit[:12]}{' with changes' * bool(ran.git_dirty)}"
+        if ran.git_commit
+        else ""
+    )
+    rows += [["code:", printable(f"{ran.code_hash[:19]}{commit}")]] if ran.code_hash else []
+    rows += [["image:", printable(ran.image_digest)]] if ran.image_digest else []
+    return rows + [["warning:", "it was ranked against trials that ran different code"]] * bool(
+        best.mixed_code
+    )
 
 
 def _task_lines(best: Best) -> list[str]:
@@ -135,6 +160,7 @@ def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) 
         *([["seeds:", spread]] if (spread := _seeds_summary(best, trials)) else []),
         ["by:", printable(f"{by.mode} of {by.metric}, scope {by.scope}, window {by.window}")],
         ["checkpoint:", printable(kept)],
+        *_provenance_rows(best),
     ]
     # Not rounded, because users copy these values into a config.
     exact = [printable(f"{name}: {to_json(value)}") for name, value in best.parameters.items()]

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 from rlsweep.api.loading import BadInput
-from rlsweep.client.artifacts.upload import check_code_folder
+from rlsweep.client.artifacts.packing import check_code_folder
 from rlsweep.client.extras import require
 
 

@@ -81,7 +81,9 @@ class SweepHandle:
 
         sweep = self.get()
         metric_spec = metric_spec_for(sweep, ranking, metric=metric, mode=mode, scope=scope, window=window)
-        return best_by(self._backend, sweep, metric_spec, self._say)
+        if best := best_by(self._backend, sweep, metric_spec, self._say):
+            best.parameters = sweep.spec.typed(best.parameters)
+        return best
 
     def dataframe(self) -> "pandas.DataFrame":
         """One row per trial, with its parameters in params/NAME and its last values in metrics/NAME."""

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
@@ -73,16 +73,22 @@ class KubeApi:
         with unless_gone():
             self.request("DELETE", path, {"propagationPolicy": "Background", **options})
 
-    def execute(self, pod: str, command: list[str]) -> Iterator[bytes]:
-        """The standard output of `command` in the pod. Raises unless it succeeds."""
+    def execute(self, pod: str, command: list[str], given: Iterable[bytes] | None = None) -> Iterator[bytes]:
+        """The standard output of `command` in the pod. Raises unless it succeeds.
+
+        This protocol cannot close standard input, so the command must know how much it is `given`.
+        """
         import websocket
 
-        query = urlencode({"command": command, "stdout": "true", "stderr": "true"}, doseq=True)
+        streams = ["stdout", "stderr", *["stdin"] * (given is not None)]
+        query = urlencode({"command": command, **dict.fromkeys(streams, "true")}, doseq=True)
         url = f"ws{self._configuration.host.rstrip('/').removeprefix('http')}{self.path(PODS, pod, 'exec')}"
-        # Each frame starts with its channel: 1 is stdout, 2 is stderr and 3 the outcome.
+        # Each frame starts with its channel: 0 is stdin, 1 stdout, 2 stderr and 3 the outcome.
         others = {2: b"", 3: b""}
         try:
             with self._websocket(f"{url}?{query}") as ws:
+                for chunk in given or ():
+                    ws.send_binary(b"\0" + chunk)
                 while (frame := ws.recv_data())[0] != websocket.ABNF.OPCODE_CLOSE:
                     if frame[1][:1] == b"\x01":
                         yield frame[1][1:]
@@ -96,7 +102,7 @@ class KubeApi:
                 raise ClusterError(0, f"lost the connection to the pod {pod}: {error}; try again") from None
         if json.loads(others[3] or "{}").get("status") != "Success":
             why = others[2].decode(errors="replace").strip()[-500:] or error_message(others[3])
-            raise ClusterError(0, f"reading in the pod {pod} failed: {why}")
+            raise ClusterError(0, f"the pod {pod} failed: {why}")
 
     def _new_pool(self) -> Any:
         from rlsweep.client.connection import pool_for

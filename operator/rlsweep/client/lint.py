@@ -1,13 +1,16 @@
 """Warns of things in a Sweep that are valid, but probably mistakes."""
 
+import contextlib
 import difflib
+import functools
+import operator
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from rlsweep.api.kubectl_yaml import Location
+from rlsweep.api.kubectl_yaml import Document, Location, plain_scalar
 from rlsweep.api.overlay import leaves, values_of
 from rlsweep.api.pitfalls import pitfalls
 from rlsweep.api.placeholders import FACTS
@@ -36,6 +39,10 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
             message = f"a Grid ignores log, and tries all {bounds.max - bounds.min + 1:,} integers"
             cure = "list the values instead, such as [16, 32, 64], or use Sobol"
             yield ("spec", "parameters", at, "int", "log"), f"{message}; {cure}"
+    keeps_text = spec.trainer.args == "Hydra" or spec.trainer.reports == "WandB"
+    for location, value in leaves(spec.config, ("spec", "config")) if keeps_text else ():
+        if isinstance(value, str) and _is_number(value):
+            yield location, f"{value!r} is a string; remove the quotes if you meant a number"
     yield from ((each.location, each.message) for each in pitfalls(spec))
     yield from _lint_tasks(spec)
     yield from _lint_goal(spec)
@@ -55,6 +62,20 @@ def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
     if sweep.spec.objective is None and not sweep.spec.rankings:
         yield ("spec",), "there is no objective, so the sweep will not pick a best trial"
     yield from lint(sweep)
+
+
+def lint_words(document: Document) -> Iterator[LintWarning]:
+    """YAML reads y, n, on and off as booleans, even among other words."""
+    for location, word in document.boolean_words.items():
+        holder = None
+        # --set may have replaced it since.
+        with contextlib.suppress(LookupError, TypeError):
+            holder = functools.reduce(operator.getitem, location[:-1], document.value)
+        if isinstance(holder, list) and {str, bool} <= set(map(type, holder)):
+            value = str(plain_scalar(word)).lower()
+            yield location, f'YAML reads {word} as {value}, but other values here are text; write "{word}"'
+    for location, word in document.boolean_keys.items():
+        yield location, f'YAML reads the key {word} as {location[-1]}; write "{word}"'
 
 
 def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
@@ -105,7 +126,7 @@ def _lint_goal(spec: SweepSpec) -> Iterator[LintWarning]:
 
 def _lint_placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
     filled = {
-        "trainer": {"command": spec.trainer.command},
+        "trainer": {"command": spec.trainer.command, "resumeArgs": spec.trainer.resume_args},
         "resources": spec.resources.to_dict(),
         "trialName": spec.trial_name,
         "config": spec.config,

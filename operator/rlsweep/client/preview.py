@@ -17,6 +17,9 @@ from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
 class Preview:
     total: int
     first: list[Trial]
+    # For a command: that of the first trial, and what is added to it when the trial resumes.
+    command: list[str] | None = None
+    resume_args: list[str] | None = None
 
 
 def preview(given: Sweep, count: int) -> Preview:
@@ -33,4 +36,9 @@ def preview(given: Sweep, count: int) -> Preview:
             launch_for(sweep, trial, Site("", "python", "", 1))
         except CannotLaunch as error:
             raise BadInput(f"{name}: spec.{error} (trial {trial.spec.index})") from None
-    return Preview(expected_trials(sweep, trials) or len(trials), trials[:count])
+    launch = launch_for(sweep, trials[0], Site("TRIAL_DIR", "python", "", 1)) if trials else None
+    shown = {}
+    if launch and launch.program:
+        shown["command"] = launch.command
+        shown["resume_args"] = ["CHECKPOINT".join(parts) for parts in launch.program.resume_args or ()]
+    return Preview(expected_trials(sweep, trials) or len(trials), trials[:count], **shown)

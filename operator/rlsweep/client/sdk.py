@@ -67,21 +67,26 @@ def submit(
     namespace: str | None = None,
     context: str | None = None,
     kubeconfig: str | Path | None = None,
+    reader_image: str | None = None,
+    say: Callable[[str], None] = warnings.warn,
+    progress: Callable[[str, int, int], None] = lambda what, done, total: None,
 ) -> SweepHandle:
     """Create the Sweep on the cluster, or update the existing one of that name.
 
-    `sweep` is a Sweep or the path of its file. `code` is a folder of your code to upload with it.
+    `sweep` is a Sweep or the path of its file. `code` is a folder of your code to upload with it. During a
+    large upload, `progress` is called with "packing", "uploading" or "unchanged", the bytes done and the
+    bytes in all.
     """
-    from rlsweep.client.artifacts.upload import pack
-    from rlsweep.client.submit import submit_sweep
+    from rlsweep.client.artifacts.packing import CodeFolder
+    from rlsweep.client.submit import Sending, submit_sweep
     from rlsweep.planning.search_checks import check_search
 
     sweep = _validated_sweep(sweep)
     check_search(sweep)
-    packed = None if code is None else pack(Path(code))
+    sending = None if code is None else Sending(CodeFolder(Path(code)), say, progress, reader_image)
     kube = KubeApi(namespace_for(sweep.metadata.namespace, namespace), context, kubeconfig)
-    submit_sweep(kube, sweep, packed)
-    return SweepHandle(ClusterBackend(sweep.metadata.name, kube))
+    submit_sweep(kube, sweep, sending)
+    return SweepHandle(ClusterBackend(sweep.metadata.name, kube, reader_image, say), say)
 
 
 def namespace_for(written: str | None, asked: str | None) -> str | None:

@@ -2,12 +2,18 @@
 
 import base64
 import contextlib
+import time
 import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from rlsweep.api.base import GROUP
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
+from rlsweep.client.artifacts.packing import CodeFolder
+from rlsweep.client.artifacts.upload import Progress, code_uri, upload
+from rlsweep.client.backends.cluster import as_sweep
 from rlsweep.client.definition import manifest_of
 from rlsweep.client.kube_api import ClusterError, KubeApi
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, SWEEPS, Kind, Object, api_root, owned_by, unless_gone
@@ -15,41 +21,91 @@ from rlsweep.runtime.prepare import CODE_ARCHIVE
 
 _CODE_LABEL = f"{GROUP}/code-of"
 _CONFLICT_TRIES = 8
+_OPERATOR_SECONDS = 60
 
 
-def submit_sweep(kube: KubeApi, sweep: Sweep, code: bytes | None) -> str:
+@dataclass(frozen=True)
+class Sending:
+    code: CodeFolder
+    say: Callable[[str], None]
+    progress: Progress
+    reader_image: str | None = None
+
+
+def submit_sweep(kube: KubeApi, sweep: Sweep, sending: Sending | None) -> str:
     """Returns created, configured or unchanged."""
     name, body = sweep.metadata.name, manifest_of(sweep)
     old = _get(kube, kube.path(SWEEPS, name))
-    trainer, made = body["spec"]["trainer"], None
-    packed = _packed_code(kube, old)
-    if code is not None:
-        content = {CODE_ARCHIVE: base64.b64encode(code).decode()}
-        if packed is None or packed.get("binaryData") != content:
-            packed = made = _create_code(kube, name, content)
-    if packed and (code is not None or "code" not in trainer):
-        trainer["code"] = {"configMapName": packed["metadata"]["name"]}
-    try:
+    trainer, sent = body["spec"]["trainer"], _sent_code(kube, old)
+    if sending is None:
+        if sent and "code" not in trainer:
+            trainer["code"] = sent
         new = _store(kube, body, old)
-    except BaseException as error:
-        # If the request got no reply, the Sweep may exist and need its code.
-        if made and not (isinstance(error, ClusterError) and error.transient):
-            with contextlib.suppress(ClusterError):
-                kube.delete(kube.path(CONFIG_MAPS, made["metadata"]["name"]))
-        raise
-    if made:
-        # The ConfigMap was created first, so that no pod waits for it. Its owner exists only now.
-        owners = owned_by("Sweep", name, new["metadata"]["uid"], controller=False)
-        path = kube.path(CONFIG_MAPS, made["metadata"]["name"])
-        kube.request("PATCH", path, {"metadata": {"ownerReferences": owners}})
+    elif sent and sent.get("hash") == sending.code.hash and "uri" not in sent:
+        trainer["code"] = {"configMapName": sent["configMapName"]} | sending.code.fields
+        new = _store(kube, body, old)
+    elif packed := sending.code.small_archive:
+        new = _store_with_config_map(kube, body, old, packed, sending.code)
+    else:
+        new = _store_with_upload(kube, body, old, sending)
     if old is None:
         return "created"
     same = all(old["metadata"].get(key) == new["metadata"].get(key) for key in ("generation", "labels"))
     return "unchanged" if same else "configured"
 
 
+def _store_with_config_map(
+    kube: KubeApi, body: Object, old: Object | None, packed: bytes, code: CodeFolder
+) -> Object:
+    name = body["metadata"]["name"]
+    made = _create_code(kube, name, {CODE_ARCHIVE: base64.b64encode(packed).decode()})["metadata"]["name"]
+    body["spec"]["trainer"]["code"] = {"configMapName": made} | code.fields
+    try:
+        new = _store(kube, body, old)
+    except BaseException as error:
+        # If the request got no reply, the Sweep may exist and need its code.
+        if not (isinstance(error, ClusterError) and error.transient):
+            with contextlib.suppress(ClusterError):
+                kube.delete(kube.path(CONFIG_MAPS, made))
+        raise
+    # The ConfigMap was created first, so that no pod waits for it. Its owner exists only now.
+    owners = owned_by("Sweep", name, new["metadata"]["uid"], controller=False)
+    kube.request("PATCH", kube.path(CONFIG_MAPS, made), {"metadata": {"ownerReferences": owners}})
+    return new
+
+
+def _store_with_upload(kube: KubeApi, body: Object, old: Object | None, sending: Sending) -> Object:
+    """Only the operator knows the chart's default storage, so a new Sweep waits for its code, suspended."""
+    path = kube.path(SWEEPS, body["metadata"]["name"])
+    if old is None:
+        _store(kube, body | {"spec": body["spec"] | {"suspend": True}}, None)
+    try:
+        sweep = _seen_by_operator(kube, path)
+        uri = code_uri(sending.code, sweep)
+        upload(sending.code, sweep, kube, sending.reader_image, sending.say, sending.progress)
+    except BaseException:
+        if old is None:
+            with contextlib.suppress(ClusterError):
+                kube.delete(path)
+        raise
+    body["spec"]["trainer"]["code"] = {"uri": uri} | sending.code.fields
+    return _store(kube, body, kube.request("GET", path))
+
+
+def _seen_by_operator(kube: KubeApi, path: str) -> Sweep:
+    deadline = time.monotonic() + _OPERATOR_SECONDS
+    while (sweep := as_sweep(kube.request("GET", path))).status.observed_generation is None:
+        if time.monotonic() > deadline:
+            cure = "check that one is running and watches this namespace"
+            raise BadInput(f"no operator has picked up the Sweep, so its code has nowhere to go; {cure}")
+        time.sleep(0.2)
+    if sweep.status.folder is None and sweep.status.ending and not sweep.status.trials.total:
+        raise BadInput(f"{sweep.metadata.name}: {sweep.status.ending.message}")
+    return sweep
+
+
 def was_sent_code(kube: KubeApi, name: str) -> bool:
-    return _packed_code(kube, _get(kube, kube.path(SWEEPS, name))) is not None
+    return _sent_code(kube, _get(kube, kube.path(SWEEPS, name))) is not None
 
 
 def apply_other(kube: KubeApi, body: Object) -> None:
@@ -87,11 +143,13 @@ def _get(kube: KubeApi, path: str) -> Object | None:
     return None
 
 
-def _packed_code(kube: KubeApi, sweep: Object | None) -> Object | None:
-    """The ConfigMap that an earlier submit made for this Sweep."""
-    code = sweep["spec"]["trainer"].get("code") if sweep else None
-    found = _get(kube, kube.path(CONFIG_MAPS, code["configMapName"])) if code else None
-    return found if found and _CODE_LABEL in found["metadata"].get("labels", {}) else None
+def _sent_code(kube: KubeApi, sweep: Object | None) -> Object | None:
+    """The Sweep's trainer.code, if an earlier submit set it."""
+    code: Object = sweep["spec"]["trainer"].get("code", {}) if sweep else {}
+    if "configMapName" not in code:
+        return code if "hash" in code else None
+    found = _get(kube, kube.path(CONFIG_MAPS, code["configMapName"]))
+    return code if found and _CODE_LABEL in found["metadata"].get("labels", {}) else None
 
 
 def _create_code(kube: KubeApi, sweep: str, content: dict[str, str]) -> Object:

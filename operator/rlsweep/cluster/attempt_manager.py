@@ -17,6 +17,7 @@ from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
 from rlsweep.cluster.workloads import workload_for
 from rlsweep.cluster.workloads.base import BATCH_WINDOW, GRACE, Termination, Wake
+from rlsweep.metrics.log_clues import Clues
 from rlsweep.metrics.reports import parse_summary
 from rlsweep.planning import attempts
 from rlsweep.runtime.contract import CannotLaunch
@@ -114,6 +115,10 @@ class AttemptManager:
             # The kubelet's time is cut to whole seconds.
             attempts.started(trial.status, min(now, state.start_time + timedelta(seconds=1)))
             self.trials.changed_soon(trial)
+        if attempt.start_time and (known := trial.status.provenance):
+            trial.status.provenance = known.updated(
+                image_digest=state.image_digest, code_hash=state.code_hash
+            )
         reader = self._readers.get(trial.name)
         if reader and reader.task.done() and (crash := reader.task.exception()):
             self._drop_reader(trial.name)
@@ -151,6 +156,7 @@ class AttemptManager:
             if self.trials.spec.trainer.bundled and ended.message
             else None,
             log_tail=reader.output.tail if reader else [],
+            clues=reader.output.clues(self.trials.spec, trial.status, ended.code != 0) if reader else Clues(),
         )
         self._close(trial, exit)
 

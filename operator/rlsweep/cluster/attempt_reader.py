@@ -12,12 +12,10 @@ from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
 from rlsweep.cluster.workloads.base import Wake, Workload
 from rlsweep.metrics.reader import Change
-from rlsweep.planning.attempts import output_reader, reports_lost, step_unfinished
+from rlsweep.planning.attempts import EXIT_GRACE, output_reader, reports_lost, step_unfinished
 
 # The kubelet looks for logs to rotate every 10 s, and only at those of 10 MB and more.
 _LATE = timedelta(seconds=5)
-# The kubelet alone takes over a second to report an exit.
-_EXIT_GRACE = timedelta(seconds=3)
 _SIGNAL_DELAY = timedelta(seconds=0.3)
 
 
@@ -60,11 +58,11 @@ class AttemptReader:
             return timedelta()
         checkpoint = trial.status.progress.checkpoint
         saved = trial.spec.folder is None or (checkpoint and checkpoint.step == trial.status.step)
-        if saved or len(self._step_stamps) < 2:
-            return _EXIT_GRACE
+        if saved or self._trials.spec.checkpoints.files or len(self._step_stamps) < 2:
+            return EXIT_GRACE
         # It may save only on SIGTERM, so signal it before its next step, unless its steps are too short.
         earlier, later = (Cursor(stamp).time for stamp in self._step_stamps)
-        return min(_EXIT_GRACE, (later - earlier) / 2) if later - earlier > _SIGNAL_DELAY else _EXIT_GRACE
+        return min(EXIT_GRACE, (later - earlier) / 2) if later - earlier > _SIGNAL_DELAY else EXIT_GRACE
 
     def _on_loss(self, why: str) -> None:
         if why == CUT_SHORT:
@@ -92,7 +90,11 @@ class AttemptReader:
             self._may_have_missed = True
         if self._may_have_missed:
             late = self._first_line and self.follower.cursor.time - self._start > _LATE
-            if late or (trial.status.step or 0) > (before or 0) + 1:
+            # A logger's steps are not consecutive.
+            skipped = (trial.status.step or 0) > (
+                before or 0
+            ) + 1 and not self._trials.spec.trainer.captures_logger
+            if late or skipped:
                 self.lost("the operator began reading its log late, and it may have been rotated")
             self._may_have_missed = not change
         self._first_line = False

@@ -89,6 +89,14 @@ class Fields:
         return self._children[-1]
 
 
+def python_scalar(text: str) -> Any:
+    """Read a scalar as W&B and Tune do with PyYAML: `n` is a string, and `1.0` stays a float."""
+    value = text if text in ("y", "Y", "n", "N") else plain_scalar(text)
+    return (
+        float(value) if type(value) is int and set(text) & set(".eE") and "x" not in text.lower() else value
+    )
+
+
 def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 

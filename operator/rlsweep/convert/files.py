@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from rlsweep.api.kubectl_yaml import Document, Location, plain_scalar
+from rlsweep.api.kubectl_yaml import Document, Location
 from rlsweep.api.loading import BadInput, InvalidSweep, dotted, load_documents, parse_sweep
-from rlsweep.convert.fields import Fields, Manifest, Note, Unconvertible
+from rlsweep.convert.fields import Fields, Manifest, Note, Unconvertible, python_scalar
 from rlsweep.convert.katib import convert_katib
 from rlsweep.convert.tune import convert_tune
 from rlsweep.convert.wandb import convert_wandb
@@ -20,14 +20,14 @@ def convert_file(path: Path, origin: str | None = None) -> tuple[list[Manifest],
     """The Sweeps, and a note with file and line for each thing that could not be converted exactly."""
     manifests: list[Manifest] = []
     messages: list[str] = []
-    for document in load_documents(path, _scalar):
+    for document in load_documents(path, python_scalar):
         kind = origin or _detect_tool(document.value)
         notes: list[Note] = []
         try:
             if kind is None:
                 notes.append(((), "this document is left out: it is not an experiment"))
             else:
-                manifests += _convert(kind, Fields(document.value, (), notes), path.stem)
+                manifests += _convert(kind, Fields(document.value, (), notes), path)
         except Unconvertible as error:
             raise BadInput(_with_location(path, document, error.location, str(error))) from None
         messages += [
@@ -49,14 +49,6 @@ def convert_file(path: Path, origin: str | None = None) -> tuple[list[Manifest],
     return manifests, messages
 
 
-def _scalar(text: str) -> Any:
-    """Read a scalar as W&B and Tune do with PyYAML: `n` is a string, and `1.0` stays a float."""
-    value = text if text in ("y", "Y", "n", "N") else plain_scalar(text)
-    return (
-        float(value) if type(value) is int and set(text) & set(".eE") and "x" not in text.lower() else value
-    )
-
-
 def _detect_tool(value: Any) -> str | None:
     if not isinstance(value, dict) or not value:
         return None
@@ -69,11 +61,11 @@ def _detect_tool(value: Any) -> str | None:
     return "wandb" if "method" in value or ("parameters" in value and "program" in value) else None
 
 
-def _convert(kind: str, source: Fields, default_name: str) -> list[Manifest]:
+def _convert(kind: str, source: Fields, path: Path) -> list[Manifest]:
     if kind == "tune":
         found = [convert_tune(name, source.child(name)) for name in source.names()]
     else:
-        found = [convert_katib(source) if kind == "katib" else convert_wandb(default_name, source)]
+        found = [convert_katib(source) if kind == "katib" else convert_wandb(path, source)]
     source.finish()
     return found
 

@@ -1,10 +1,12 @@
 """A Katib Experiment, v1beta1."""
 
 import math
+import re
 from typing import Any
 
 from rlsweep.api import limits
 from rlsweep.api.kubectl_yaml import plain_scalar
+from rlsweep.api.pod_parts import TRAINER, as_maps, trainer_in
 from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.values import to_json
 from rlsweep.convert import ranges
@@ -18,6 +20,7 @@ _NEAREST = {
     "pbt": "PBT",
 }
 _PARALLEL_TRIALS = 3
+_EVENTS_FOLDER = "/var/log/katib/tfevent"
 
 
 def convert_katib(source: Fields) -> Manifest:
@@ -44,8 +47,10 @@ def convert_katib(source: Fields) -> Manifest:
         # Katib fails when failures reach its count, but a Sweep fails only when they exceed it.
         spec["maxFailedTrials"] = max(failures - 1, 0)
     given.drop("resumePolicy", "any Sweep can be extended after it finishes")
-    _collector(given.child("metricsCollectorSpec"), spec["objective"]["metric"])
+    events = _collector(given.child("metricsCollectorSpec"), spec["objective"]["metric"])
     spec |= trial_fields(given.child("trialTemplate"), {parameter["name"] for parameter in parameters})
+    if events:
+        _capture_tensorboard(spec, events)
     for key in ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "finalizers"):
         metadata.take(key)
     kept = {key: metadata.take(key) for key in ("namespace", "labels", "annotations")}
@@ -165,10 +170,31 @@ def _early_stopping(given: Fields) -> dict[str, Any] | None:
     return {"algorithm": "Median", "grace": given.settings("algorithmSettings").take("start_step", int, 4)}
 
 
-def _collector(given: Fields, metric: str) -> None:
-    collector = given.child("collector")
+def _collector(given: Fields, metric: str) -> str | None:
+    """The folder of TensorBoard's event files, if the metrics come from there."""
+    collector, source = given.child("collector"), given.child("source")
     cure = f"have the program print {metric}=VALUE"
-    if (kind := collector.take("kind", str, "StdOut")) != "StdOut":
-        collector.note("kind", f"{kind} is not supported, because only a trial's output is read; {cure}")
-    source = given.child("source")
+    kind = collector.take("kind", str, "StdOut")
     source.drop("filter", f"only NAME=VALUE and NAME: VALUE are read; for any other form, {cure}")
+    if kind == "TensorFlowEvent":
+        place = source.child("fileSystemPath")
+        place.take("kind")
+        return place.take("path", str, _EVENTS_FOLDER).rstrip("/") or _EVENTS_FOLDER
+    if kind != "StdOut":
+        collector.note("kind", f"{kind} is not supported, because only a trial's output is read; {cure}")
+    return None
+
+
+def _capture_tensorboard(spec: dict[str, Any], folder: str) -> None:
+    """Katib gives each trial an empty volume at that path, so a trial needs a folder of its own here too."""
+    trainer, path = spec["trainer"], re.compile(rf"(?<![\w/.-]){re.escape(folder)}(?![\w.-])")
+    command = [path.sub("${trial.dir}/tensorboard", word) for word in trainer["command"]]
+    if command == trainer["command"]:
+        pod = spec["podTemplate"].setdefault("spec", {})
+        if not (container := trainer_in(spec["podTemplate"])):
+            pod.setdefault("containers", []).append(container := {"name": TRAINER})
+        if all(mount.get("mountPath") != folder for mount in as_maps(container.get("volumeMounts"))):
+            mount = {"name": "tensorboard", "mountPath": folder}
+            container["volumeMounts"] = [*as_maps(container.get("volumeMounts")), mount]
+            pod["volumes"] = [*as_maps(pod.get("volumes")), {"name": "tensorboard", "emptyDir": {}}]
+    trainer |= {"command": command, "reports": "TensorBoard"}

@@ -1,42 +1,42 @@
 """A Weights & Biases sweep configuration."""
 
-import itertools
+import contextlib
 import math
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from rlsweep.api.loading import BadInput
 from rlsweep.convert import ranges
 from rlsweep.convert.fields import DEFAULT_TRIALS, Fields, Manifest, as_text, manifest
+from rlsweep.convert.script import read_script
+from rlsweep.runtime.arguments import MACROS
 
 _METHODS = {"grid": "Grid", "random": "Random", "bayes": "GP"}
-_JSON = "${args_json}"
+_STEPS = "if the program passes a step to wandb.log, give pruning.grace in those steps"
 _DEFAULT_COMMAND = ["${env}", "${interpreter}", "${program}", "${args}"]
 
 
-def convert_wandb(default_name: str, source: Fields) -> Manifest:
+def convert_wandb(path: Path, source: Fields) -> Manifest:
     method = source.need("method", str)
     if method not in _METHODS:
         raise source.error("method", f"{method} is not supported; use grid, random or bayes")
     config: dict[str, Any] = {}
     found = list(_parameters(source.child("parameters"), "", config, grid=method == "grid"))
-    names = [name for name, _ in found]
     trials = source.take("run_cap", int)
     if trials is None and method != "grid":
         trials = DEFAULT_TRIALS
         source.note("", f"there is no run_cap, and a Sweep needs a limit, so maxTrials is {trials}")
     objective = _objective(source)
-    listed = [value for _, each in found for value in (each or {}).get("values", [])] + list(config.values())
-    if any(value is None or isinstance(value, bool | list | dict) for value in listed):
-        source.note("parameters", "arguments are passed as JSON (true, null), where W&B passes True and None")
-    trainer = {"command": _command(source, names), "reports": "KeyValue"}
+    listed = [value for _, each in found for value in each.get("values", [])] + list(config.values())
+    trainer = _command(source, has_maps=any(isinstance(value, dict) for value in listed))
+    trainer["reports"] = "KeyValue" if _only_prints(path.parent, trainer["command"], objective) else "WandB"
     if image := source.take("docker_image_uri", str):
         trainer["image"] = image
-    metric = objective["metric"] if objective else "NAME"
-    source.note("", f"wandb.log is not read; have the program print {metric}=VALUE as well")
     spec = {
         "trainer": trainer,
         "config": config,
-        "parameters": [{"name": name, **parameter} for name, parameter in found if parameter],
+        "parameters": [{"name": name, **parameter} for name, parameter in found],
         "search": {"algorithm": _METHODS[method]},
         "objective": objective,
         "pruning": _pruning(source, scored=objective is not None),
@@ -48,7 +48,16 @@ def convert_wandb(default_name: str, source: Fields) -> Manifest:
     source.take("kind")
     source.take("apiVersion")
     annotations = {"kubernetes.io/description": description} if description else None
-    return manifest(source, source.take("name", str, default_name), spec, annotations=annotations)
+    return manifest(source, source.take("name", str, path.stem), spec, annotations=annotations)
+
+
+def _only_prints(folder: Path, command: list[str], objective: dict[str, Any] | None) -> bool:
+    """Whether the script beside the file does not use wandb at all, and prints the metric instead."""
+    with contextlib.suppress(BadInput, StopIteration, ValueError):
+        script = read_script(folder / next(word for word in command if word.endswith(".py")))
+        printed = script.metrics.get("KeyValue", [])
+        return "wandb" not in script.imports and objective is not None and objective["metric"] in printed
+    return False
 
 
 def _objective(source: Fields) -> dict[str, Any] | None:
@@ -67,20 +76,18 @@ def _objective(source: Fields) -> dict[str, Any] | None:
 
 def _parameters(
     given: Fields, prefix: str, config: dict[str, Any], *, grid: bool
-) -> Iterator[tuple[str, dict[str, Any] | None]]:
-    """Each name with its range, or with None for a constant, which goes into `config`."""
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each name with its range. A constant goes into `config` instead."""
     for key in given.names():
         entry, name = given.child(key), prefix + key
         if "parameters" in entry:
             inner: dict[str, Any] = {}
             yield from _parameters(entry.child("parameters"), f"{name}.", inner, grid=grid)
-            config |= {key: inner} if inner else {}
-            # So that the whole map is passed as one argument, as W&B does.
-            yield name + ".", None
+            # Even an empty map says that W&B would pass the whole of it as one argument.
+            config[key] = inner
         elif "value" in entry.names():
             entry.take("distribution")
             config[key] = entry.take("value")
-            yield name, None
         else:
             try:
                 yield name, _range(entry, grid=grid)
@@ -133,41 +140,23 @@ def _bounded(entry: Fields, shape: str, step: float | None) -> dict[str, Any]:
     )
 
 
-def _command(source: Fields, names: list[str]) -> list[str]:
-    maps = {name.partition(".")[0] for name in names if name.endswith(".")}
-    tops = list(dict.fromkeys(top if (top := name.partition(".")[0]) in maps else name for name in names))
-    pairs = [f"{name}=${{params.{name}}}" for name in tops]
+def _command(source: Fields, *, has_maps: bool) -> dict[str, Any]:
     program = source.take("program", str)
-    macros = {
-        "${env}": [],
-        "${interpreter}": ["python"],
-        "${program}": [program],
-        "${args}": [f"--{pair}" for pair in pairs],
-        "${args_no_boolean_flags}": [f"--{pair}" for pair in pairs],
-        "${args_no_hyphens}": pairs,
-        "${args_append_hydra}": [f"+{pair}" for pair in pairs],
-        "${args_override_hydra}": [f"++{pair}" for pair in pairs],
-        "${args_no_equals}": [part for name in tops for part in (f"--{name}", f"${{params.{name}}}")],
-        "${args_json_file}": ["${trial.dir}/params.json"],
-        # A shell reads the file, since a placeholder would leave text without its quotes.
-        "${args_json}": [_JSON],
-    }
+    known = {"${env}": [], "${interpreter}": ["python"], "${program}": [program]}
     words = [as_text(word) for word in source.take("command", list, _DEFAULT_COMMAND)]
     if "${program}" in words and program is None:
         raise source.error("program", "is required, unless command names the program; add it")
-    if "${args_no_boolean_flags}" in words:
-        source.note("command", "${args_no_boolean_flags} is not supported: booleans become --NAME=true")
     for word in words:
-        if "${" in word and word not in macros:
+        if "${" in word and word not in {*known, *MACROS}:
             source.note("command", f"{word} is not filled in; write its value, or read it in your program")
-    command = [part for word in words for part in macros.get(word, [word])]
-    if _JSON not in command:
-        return command
-    # The other words go in as the shell's arguments, so that it never interprets them.
-    others, numbers = [word for word in command if word != _JSON], itertools.count(1)
-    read = '"$(cat "$RLSWEEP_TRIAL_DIR/params.json")"'
-    script = " ".join(read if word == _JSON else f'"${{{next(numbers)}}}"' for word in command)
-    return ["sh", "-c", f"exec {script}", "sh", *others]
+    command = [part for word in words for part in known.get(word, [word])]
+    if words[:1] == ["${env}"] and command and "=" in command[0]:
+        command.insert(0, "env")
+    macros = [word for word in command if word in MACROS]
+    # Arguments go at the end by default.
+    if macros == command[-1:] == ["${args}"] and not has_maps:
+        command.pop()
+    return {"command": command} | ({"args": "WandB"} if macros else {})
 
 
 def _pruning(source: Fields, *, scored: bool) -> dict[str, Any] | None:
@@ -185,5 +174,5 @@ def _pruning(source: Fields, *, scored: bool) -> dict[str, Any] | None:
     if (grace := given.take("min_iter", int)) is None:
         # The brackets lie at max_iter / eta, max_iter / eta^2 and so on, s of them.
         grace = max(1, int(given.need("max_iter", int) / max(factor, 1) ** min(given.need("s", float), 64)))
-    given.note("", "hyperband becomes ASHA, with its first rung at the first bracket")
+    given.note("", f"hyperband becomes ASHA, with its first rung at the first bracket; {_STEPS}")
     return {"algorithm": "ASHA", "grace": grace, "reductionFactor": whole}

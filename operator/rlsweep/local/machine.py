@@ -1,5 +1,6 @@
 """This machine's CPUs and GPUs, and the command and environment for a trial's process."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ from rlsweep.api.trainer import GPU
 from rlsweep.api.trial import Trial
 from rlsweep.runtime.contract import Launch, Site, launch_for
 from rlsweep.runtime.setup import SETUP_VARIABLE
+from rlsweep.runtime.standalone import start
+from rlsweep.runtime.standalone.protocol import PROGRAM_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,12 @@ class Machine:
 
     def launch(self, sweep: Sweep, trial: Trial, trial_dir: Path, summary_file: Path) -> Launch:
         share = max(1, self.cpus // sweep.spec.parallelism)
-        return launch_for(sweep, trial, Site(str(trial_dir), sys.executable, str(summary_file), share))
+        launch = launch_for(sweep, trial, Site(str(trial_dir), sys.executable, str(summary_file), share))
+        if launch.program:
+            launch.program.forward_signals = False
+            launch.env[PROGRAM_VARIABLE] = json.dumps(launch.program.to_dict())
+            launch.command[:0] = [sys.executable, "-S", start.__file__]
+        return launch
 
     def environment(self, launch: Launch, gpus: list[str]) -> dict[str, str]:
         """The whole environment of a process that was given `gpus`."""

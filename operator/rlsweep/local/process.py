@@ -73,12 +73,19 @@ class AttemptProcess:
             trial.status.attempt.cursor = str(self._log.tell() - unfinished)
         return change
 
-    def finish(self) -> Exit:
-        """Close the files of the attempt, which has exited, and return how it ended."""
-        last_written = self._log_file.stat().st_mtime
+    def close(self) -> None:
         self._log.close()
         if self.control:
             self.control.close()
+
+    @property
+    def overran(self) -> bool:
+        return self._reader.overran
+
+    def finish(self, spec: SweepSpec, trial: Trial) -> Exit:
+        """Close the files of the attempt, which has exited, and return how it ended."""
+        last_written = self._log_file.stat().st_mtime
+        self.close()
         ended = {"code": None, "stopped": True, "time": last_written}
         with contextlib.suppress(OSError, ValueError):
             ended = json.loads(self._exit_file.read_text())
@@ -94,4 +101,5 @@ class AttemptProcess:
             failure=Cause(reason=reasons.CANNOT_LAUNCH, message=tail[0]) if unstarted else None,
             summary=summary,
             log_tail=tail,
+            clues=self._reader.clues(spec, trial.status, ended["code"] != 0),
         )

@@ -3,6 +3,7 @@
 DIR/NAME/format           the version of this layout
 DIR/NAME/sweep.json       the Sweep, with its status
 DIR/NAME/trials/*.json    the Trials
+DIR/NAME/code.json        the hashes of the user's files
 DIR/NAME/logs/            each attempt's output and exit
 DIR/NAME/TRIAL/           each trial's own files
 """

@@ -1,6 +1,5 @@
 """Runs a Sweep on this machine until it ends or is interrupted."""
 
-import contextlib
 import importlib.util
 import math
 import select
@@ -19,12 +18,14 @@ from rlsweep.api.names import sweep_prefix
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.background import BackgroundSampler
+from rlsweep.local.code_record import CodeRecord
 from rlsweep.local.machine import Machine
 from rlsweep.local.process import AttemptProcess
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.spawner import Spawner
 from rlsweep.metrics.reader import Change
 from rlsweep.planning import attempts
+from rlsweep.planning.code_versions import intended
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
 from rlsweep.planning.search_checks import check_search
@@ -92,9 +93,9 @@ class Runner:
             finally:
                 # Processes remain only after an error. Their supervisors now stop them.
                 for process in self._processes.values():
-                    with contextlib.suppress(OSError):
-                        process.finish()
+                    process.close()
                 self._spawner.close()
+            self._code.close()
         return self._sweep
 
     def _open(self) -> None:
@@ -102,11 +103,14 @@ class Runner:
         check_runnable(self._given, folder)
         sweep = self._sweep = folder.read_sweep() if folder.exists else new_sweep(self._given, folder)
         edited = sweep.spec.to_dict() != self._given.spec.to_dict()
+        # The cause may lie outside the Sweep, such as in pip's settings.
+        edited |= bool(sweep.status.ending and sweep.status.ending.reason == reasons.INSTALL_FAILED)
         sweep.spec = self._given.spec
         sweep.metadata.generation += edited
         if edited or not sweep.status.ending:
             # The time between two runs does not count toward the deadline.
             sweep.status.start_time = None
+        self._code = CodeRecord(self._workdir, folder.path / "code.json")
         folder.write_sweep(sweep)
         self._history = History(sweep.spec.scoring, folder.read_trials())
         for trial in self._history.active.values():
@@ -140,7 +144,7 @@ class Runner:
             if exited and trial.status.attempt:
                 trial.status.attempt.exit_time = _now()
             if exited and process.caught_up:
-                self._close(trial, self._processes.pop(name).finish())
+                self._close(trial, self._processes.pop(name).finish(self._sweep.spec, trial))
                 change = Change.URGENT
             if change:
                 self._unstored.add(name)
@@ -160,10 +164,11 @@ class Runner:
         if self.interrupts and (suspended := sweep.status.condition("Suspended")):
             suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to resume"
         self._store()
+        self._alarms = [result.wake_at] if result.wake_at else []
         for trial in list(self._history.active.values()):
             if trial.status.attempt:
                 self._start_or_stop(trial)
-        return _now() if self._unstored else result.wake_at
+        return _now() if self._unstored else min(self._alarms, default=None)
 
     def _store(self) -> None:
         trials = sorted((self._history[name] for name in self._unstored), key=lambda trial: trial.spec.index)
@@ -176,7 +181,9 @@ class Runner:
     def _start_or_stop(self, trial: Trial) -> None:
         process = self._processes.get(trial.name)
         if attempts.should_stop(trial.status, self._sweep.spec, _now()):
-            if process:
+            if process and (due := self._saving_until(trial, process)):
+                self._alarms.append(due)
+            elif process:
                 process.stop(at_once=self.interrupts > 1)
             else:
                 self._close(trial, attempts.Exit(_now(), interruption=Cause(reason=reasons.INTERRUPTED)))
@@ -186,6 +193,14 @@ class Runner:
             except (CannotLaunch, OSError) as error:
                 cause = storage_failure(error) or Cause(reason=reasons.CANNOT_LAUNCH, message=str(error))
                 self._close(trial, attempts.Exit(_now(), failure=cause))
+
+    def _saving_until(self, trial: Trial, process: AttemptProcess) -> datetime | None:
+        """A script that has just met `stop` may be about to write that step's checkpoint file."""
+        verdict = trial.status.verdict
+        if not (self._sweep.spec.checkpoints.files and verdict and verdict.time) or process.overran:
+            return None
+        due = verdict.time + attempts.EXIT_GRACE
+        return due if verdict.phase == "Succeeded" and _now() < due and not self.interrupts else None
 
     def _start(self, trial: Trial) -> None:
         folder, sweep = self._folder, self._sweep
@@ -203,6 +218,7 @@ class Runner:
             trial.status.device = "cpu" if launch.gpus and not gpus else None
         # Store first, so that after a crash an attempt that may have run is not mistaken for a new one.
         attempts.started(trial.status, _now())
+        trial.status.provenance = self._code.describe(intended(sweep.spec))
         folder.write_trial(trial)
         self._unstored.add(trial.name)
         process = AttemptProcess(folder, sweep.spec, trial)

@@ -32,7 +32,9 @@ class Spawner:
         self._children = [child for child in self._children if child.poll() is None]
         training = json.loads(request.env.get(SETUP_VARIABLE, "{}")).get("training")
         # CUDA does not survive a fork, and on macOS few libraries do.
-        if training and sys.platform == "linux" and not request.env["CUDA_VISIBLE_DEVICES"]:
+        forks = sys.platform == "linux" and not request.env["CUDA_VISIBLE_DEVICES"]
+        # The server would import the versions that trainer.pip is to replace.
+        if training and forks and not training.get("pip"):
             try:
                 return self._fork(request, training["resources"].get("cpu"))
             except OSError:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from rlsweep.api import limits
 
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+# A line of this length has probably been shortened. In a pod's log, a timestamp takes some of the room.
+LONGEST_LINE = 4 * limits.REPORT_BYTES - 64
 
 
 class LineSplitter:

@@ -22,12 +22,44 @@ def record(status: TrialStatus, report: Report, scoring: Scoring, *, finish_step
         current = status.verdict is None or (finish_step and step == progress.step)
     if current:
         progress.step = step
-        _count(status, step, report.metrics, scoring)
+        _count(status, step, report.metrics, scoring, once=True)
     if report.checkpoint is not None and progress.step is not None and step <= progress.step:
         _add_checkpoint(status, Checkpoint(path=report.checkpoint, step=step))
     _publish(status, scoring)
     if current and status.verdict is None:
         status.verdict = _stop_verdict(step, report.metrics, scoring) or goal_verdict(status, scoring)
+
+
+def record_values(status: TrialStatus, step: int, metrics: dict[str, float], scoring: Scoring) -> None:
+    """Count these values, even if the step has had others."""
+    status.progress.step = step
+    _count(status, step, metrics, scoring, once=False)
+    _publish(status, scoring)
+    if status.verdict is None:
+        status.verdict = _stop_verdict(step, metrics, scoring) or goal_verdict(status, scoring)
+
+
+def record_found_checkpoint(status: TrialStatus, path: str, at_step: bool, scoring: Scoring) -> None:
+    """Unless it was saved `at_step`, the last one reported, it has later weights than any score so far."""
+    progress = status.progress
+    if progress.step is None:
+        progress.step, progress.step_metrics = 0, scoring.metrics
+    checkpoint = progress.checkpoint = Checkpoint(path=path, step=progress.step)
+    for tally in progress.tallies.values() if at_step else ():
+        # Of several at one step, the first is the nearest to that step's report.
+        if tally.best and not (tally.best.checkpoint and tally.best.checkpoint.step == checkpoint.step):
+            scores.attach_checkpoint(tally, checkpoint)
+    status.resume, status.setbacks = progress.model_copy(deep=True), 0
+    _publish(status, scoring)
+
+
+def keep_latest(status: TrialStatus, metrics: dict[str, float], named: list[str]) -> None:
+    room = limits.STORED_METRICS - len(named)
+    for name, value in metrics.items():
+        if not math.isfinite(value):
+            status.metrics.pop(name, None)
+        elif name in status.metrics or name in named or len(status.metrics) < room:
+            status.metrics[name] = value
 
 
 def rewind(status: TrialStatus, scoring: Scoring) -> None:
@@ -72,27 +104,23 @@ def _step_of(report: Report, progress: Progress) -> int:
     return (progress.step or 0) + 1
 
 
-def _count(status: TrialStatus, step: int, metrics: dict[str, float], scoring: Scoring) -> None:
+def _count(status: TrialStatus, step: int, metrics: dict[str, float], scoring: Scoring, once: bool) -> None:
     progress = status.progress
     for name, metric_spec in scoring.metric_specs.items():
         tally = progress.tallies.get(name)
-        if metric_spec.metric not in metrics or (tally and tally.step >= step):
+        if metric_spec.metric not in metrics or (once and tally and tally.step >= step):
             continue
         value = metrics[metric_spec.metric]
         tally = progress.tallies.setdefault(name, Tally(step=step))
         scores.count(tally, metric_spec, step, value, progress.checkpoint)
         if name == OBJECTIVE and math.isfinite(value):
             _extend_curve(status.curve, CurvePoint(step=step, value=value))
-    named = scoring.metrics
-    room = limits.STORED_METRICS - len(named)
-    for name, value in metrics.items():
-        if not math.isfinite(value):
-            status.metrics.pop(name, None)
-        elif name in status.metrics or name in named or len(status.metrics) < room:
-            status.metrics[name] = value
+    keep_latest(status, metrics, scoring.metrics)
 
 
 def _extend_curve(curve: list[CurvePoint], point: CurvePoint) -> None:
+    if curve and curve[-1].step == point.step:
+        curve.pop()
     curve.append(point)
     if len(curve) > limits.CURVE_POINTS:
         # Dropping the point with the closest neighbours keeps the rest evenly spread.

@@ -8,13 +8,20 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial, TrialStatus
-from rlsweep.metrics.lines import COLOURS, printable
-from rlsweep.metrics.progress import record
-from rlsweep.metrics.reports import BadReport, Note, Report, key_value_pattern, parse_note, parse_report
+from rlsweep.metrics import log_clues
+from rlsweep.metrics.key_value import KeyValueParser, Pair
+from rlsweep.metrics.lines import COLOURS, LONGEST_LINE, printable
+from rlsweep.metrics.logged import LoggedValues
+from rlsweep.metrics.progress import record, record_found_checkpoint
+from rlsweep.metrics.reports import BadReport, Note, Report, parse_note, parse_report
+from rlsweep.metrics.resumed_steps import trial_step
 from rlsweep.metrics.trial_warnings import check_metrics, warn
 
-# After this many steps, a metric that the Sweep names and the trial never printed is likely a typo.
-_PATIENCE = 10
+# After this many steps, a metric that the Sweep names and the trial never printed is likely a typo. A
+# logger's reports are single values, and an evaluation may come only after very many of them.
+_PATIENCE, _LOGGER_PATIENCE = 10, 100_000
+# How many lines are searched for the one that explains a failure. Many may follow it.
+_LINES_KEPT, _KEPT_LENGTH = 150, 1_000
 
 # Called after each report, with whether the trial had no verdict before it.
 ReportHook = Callable[[SweepSpec, Trial, bool], None]
@@ -33,100 +40,168 @@ class OutputReader:
 
     def __init__(self, spec: SweepSpec, after_report: ReportHook) -> None:
         self._after_report = after_report
-        self._pairs = key_value_pattern(spec.scoring.metrics) if spec.trainer.reports == "KeyValue" else None
-        self._tail: deque[str] = deque(maxlen=limits.LOG_TAIL_LINES)
+        self._pairs = KeyValueParser(spec.scoring) if spec.trainer.reports == "KeyValue" else None
+        self._logged = LoggedValues(spec)
+        self._lead = spec.scoring.lead
+        self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._reports = 0
-        # The highest that this attempt has printed.
-        self._step = 0
-        # The program has reported a step after the one at which its outcome was decided.
-        self.overran = False
+        # The highest step that this attempt has printed, and the highest that has counted.
+        self._step = self._counted_step = 0
+        self._overran = False
+        self._told: set[tuple[str, str]] = set()
+        # The latest line that has the lead metric's name, and a logger that is used but not captured.
+        self._mention: str | None = None
+        self._other_logger: Note | None = None
+
+    @property
+    def overran(self) -> bool:
+        """Whether the program has reported a step after the one at which its outcome was decided."""
+        return self._overran or self._logged.overran
 
     @property
     def tail(self) -> list[str]:
-        return [printable(line.rstrip("\r"))[-limits.LOG_TAIL_LINE_LENGTH :] for line in self._tail]
+        last = list(self._lines)[-limits.LOG_TAIL_LINES :]
+        return [printable(line)[-limits.LOG_TAIL_LINE_LENGTH :] for line in last]
+
+    def clues(self, spec: SweepSpec, status: TrialStatus, failed: bool) -> log_clues.Clues:
+        """What the output says about how the attempt ended."""
+        clues = log_clues.Clues(error=log_clues.error_line(self._lines) if failed else None)
+        if self._lead and status.value is None and not spec.trainer.bundled:
+            clues.line = log_clues.closest_line([self._mention or "", *self._lines], self._lead)
+            if self._other_logger:
+                clues.logger, clues.logged = self._other_logger.logger, self._other_logger.logged
+        return clues
 
     def read(self, spec: SweepSpec, trial: Trial, raw: bytes) -> Change:
-        status, line = trial.status, raw.decode(errors="replace")
-        if spec.trainer.bundled and (note := parse_note(line)):
-            return _apply_note(status, note)
+        status, line = trial.status, raw.decode(errors="replace").rstrip("\r")
         before = _urgent_state(status)
-        try:
-            report = parse_report(line)
-        except BadReport as problem:
-            report = None
-            warn(status, reasons.BAD_REPORT, f"a report was ignored because it {problem}")
-        if report:
-            self._apply_report(spec, trial, report)
+        if note := parse_note(line):
+            self._apply_note(status, note)
             found = True
         else:
-            self._tail.append(line)
-            found = self._apply_pairs(spec, trial, line)
-        if found:
-            self._reports += 1
-            if self._reports >= _PATIENCE and not spec.trainer.bundled:
+            if self._pairs and len(raw) >= LONGEST_LINE and "\r" in line:
+                message = (
+                    "a progress bar's line was too long to read in full; print each value on its own line"
+                )
+                warn(status, reasons.BAD_REPORT, message)
+            parts = line.split("\r")
+            counted = sum(
+                [self._read_part(spec, trial, part, len(parts) > 1) for part in parts if part or not line]
+            )
+            self._reports, found = self._reports + counted, bool(counted)
+            patience = _LOGGER_PATIENCE if spec.trainer.captures_logger else _PATIENCE
+            if found and self._reports >= patience and not spec.trainer.bundled:
                 check_metrics(spec, status)
         if before != _urgent_state(status):
             return Change.URGENT
         return Change.PROGRESS if found else Change.NONE
 
+    def _read_part(self, spec: SweepSpec, trial: Trial, line: str, redrawn: bool) -> bool:
+        try:
+            report = parse_report(line)
+        except BadReport as problem:
+            report = None
+            warn(trial.status, reasons.BAD_REPORT, f"a report was ignored because it {problem}")
+        if report:
+            self._apply_report(spec, trial, report)
+            return True
+        if redrawn and self._lines and self._lines[-1].startswith("\r"):
+            self._lines.pop()
+        self._lines.append("\r" * redrawn + log_clues.shortened(line, _KEPT_LENGTH))
+        if self._lead and trial.status.value is None and self._lead.rpartition("/")[2] in line:
+            self._mention = self._lines[-1]
+        pairs = self._pairs.parse(COLOURS.sub("", line), redrawn) if self._pairs else []
+        for pair in pairs:
+            self._apply_pair(spec, trial, pair, line)
+        return bool(pairs)
+
     def _apply_report(self, spec: SweepSpec, trial: Trial, report: Report) -> None:
+        status, undecided = trial.status, trial.status.verdict is None
         if report.flaw:
-            warn(trial.status, reasons.BAD_REPORT, f"a report {report.flaw}")
-        if report.metrics and report.step is not None:
-            if report.step < self._step:
-                message = "its steps went back, so some reports did not count; report increasing steps"
-                warn(trial.status, reasons.BAD_REPORT, message)
-            self._step = max(self._step, report.step)
+            warn(status, reasons.BAD_REPORT, f"a report {report.flaw}")
         if trial.spec.folder is None:
             # Scratch space ends with its pod.
             report.checkpoint = None
-        if self._pairs and report.step is None and not report.metrics:
-            report.step = trial.status.progress.step
-        if trial.status.verdict and report.metrics and report.step != trial.status.step:
-            self.overran = True
-        self._record(spec, trial, report)
+        if report.logger:
+            if not self._logged.apply(spec, trial, report):
+                return
+        elif report.saved:
+            # After a verdict, the program may already have trained on.
+            timely = (
+                report.saved == "AtStep" and not self.overran and self._counted_step <= (status.step or 0)
+            )
+            if report.checkpoint and (undecided or timely):
+                record_found_checkpoint(status, report.checkpoint, report.saved == "AtStep", spec.scoring)
+        else:
+            self._place(spec, status, report)
+            record(status, report, spec.scoring_of(trial.spec))
+        self._recorded(spec, trial, undecided)
+
+    def _place(self, spec: SweepSpec, status: TrialStatus, report: Report) -> None:
+        """Give a report that the program printed itself the trial's step."""
+        if report.metrics and report.step is not None:
+            if report.step < self._step:
+                message = "its steps went back, so some reports did not count; report increasing steps"
+                warn(status, reasons.BAD_REPORT, message)
+            self._step = max(self._step, report.step)
+        if report.metrics:
+            report.step = trial_step(spec, status, report.step, report.metrics.get(self._lead or ""))
+        elif report.step is not None and status.attempt:
+            report.step += status.attempt.step_offset or 0
+        elif self._pairs:
+            report.step = status.progress.step
+        if status.verdict and report.metrics and report.step != status.step:
+            self._overran = True
+            status.progress.step_metrics = [] if spec.trainer.reports == "JSON" else spec.scoring.metrics
+
+    def _apply_pair(self, spec: SweepSpec, trial: Trial, pair: Pair, line: str) -> None:
+        status, undecided = trial.status, trial.status.verdict is None
+        # Once for each kind of problem, however many lines have it.
+        if pair.problem and (pair.name, pair.problem) not in self._told:
+            self._told.add((pair.name, pair.problem))
+            warn(
+                status,
+                reasons.BAD_REPORT,
+                f"in {log_clues.quoted(line, pair.name)}, {pair.name} {pair.problem}",
+            )
+        if pair.value is None or self._overran:
+            return
+        if pair.name == self._lead:
+            trial_step(spec, status, None, pair.value)
+        progress = status.progress
+        step = progress.step or 0
+        if progress.step is None or pair.name in progress.step_metrics:
+            step += 1
+            if status.verdict:
+                # Nothing that follows belongs to the verdict's step.
+                progress.step_metrics, self._overran = spec.scoring.metrics, True
+                return
+            progress.step_metrics = []
+        progress.step_metrics.append(pair.name)
+        record(status, Report(step, {pair.name: pair.value}), spec.scoring_of(trial.spec), finish_step=True)
+        self._recorded(spec, trial, undecided)
+
+    def _recorded(self, spec: SweepSpec, trial: Trial, undecided: bool) -> None:
+        if undecided:
+            self._counted_step = trial.status.step or 0
+        self._after_report(spec, trial, undecided)
         trial.status.checkpoint = trial.uri(trial.status.progress.checkpoint)
 
-    def _apply_pairs(self, spec: SweepSpec, trial: Trial, line: str) -> bool:
-        status = trial.status
-        pairs = self._pairs.findall(COLOURS.sub("", line)) if self._pairs else []
-        progress = status.progress
-        for name, number in pairs:
-            if "," in number:
-                message = f"a value of {name} was ignored because it has a comma; print a plain number"
-                warn(status, reasons.BAD_REPORT, message)
-                continue
-            step = progress.step or 0
-            if progress.step is None or name in progress.step_metrics:
-                step += 1
-                if status.verdict:
-                    # Nothing that follows belongs to the verdict's step.
-                    progress.step_metrics, self.overran = spec.scoring.metrics, True
-                    break
-                progress.step_metrics = []
-            progress.step_metrics.append(name)
-            self._record(spec, trial, Report(step, {name: float(number)}), finish_step=True)
-        return bool(pairs)
-
-    def _record(self, spec: SweepSpec, trial: Trial, report: Report, finish_step: bool = False) -> None:
-        undecided = trial.status.verdict is None
-        record(trial.status, report, spec.scoring_of(trial.spec), finish_step=finish_step)
-        self._after_report(spec, trial, undecided)
+    def _apply_note(self, status: TrialStatus, note: Note) -> None:
+        if note.device:
+            status.device = printable(note.device[:63])
+        if note.warning:
+            warn(status, note.warning.reason, note.warning.message)
+        if note.failure and status.attempt:
+            message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
+            status.attempt.failure = Cause(reason=note.failure.reason[:63], message=message)
+        if note.code_hash and status.provenance:
+            status.provenance = status.provenance.updated(code_hash=printable(note.code_hash[:100]))
+        if note.logger and not (self._other_logger and self._other_logger.logged):
+            self._other_logger = note
 
 
 def _urgent_state(status: TrialStatus) -> object:
     # A verdict may wait for the rest of its step.
     rest = len(status.progress.step_metrics) if status.verdict else 0
-    return status.verdict, rest, len(status.warnings), len(status.rungs or ())
-
-
-def _apply_note(status: TrialStatus, note: Note) -> Change:
-    before = (status.device, len(status.warnings))
-    if note.device:
-        status.device = printable(note.device[:63])
-    if note.warning:
-        warn(status, note.warning.reason, note.warning.message)
-    if note.failure and status.attempt:
-        message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
-        status.attempt.failure = Cause(reason=note.failure.reason[:63], message=message)
-    return Change.URGENT if before != (status.device, len(status.warnings)) else Change.PROGRESS
+    return status.verdict, rest, len(status.warnings), len(status.rungs or ()), status.device

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -33,6 +33,10 @@ class Report:
     checkpoint: str | None = None
     # What was wrong with a part that had to be left out.
     flaw: str | None = None
+    # Set if it was captured from that library.
+    logger: str | None = None
+    # Set if the checkpoint matched checkpoints.files: AtStep if it is of the last report, or else Between.
+    saved: str | None = None
 
     def to_line(self) -> str:
         fields = {"step": self.step, "metrics": self.metrics, "checkpoint": self.checkpoint}
@@ -40,11 +44,15 @@ class Report:
 
 
 class Note(Model):
-    """A message from the bundled trainer that is no measurement."""
+    """A message from the bundled trainer or a command's launcher that is no measurement."""
 
     device: str | None = None
     warning: Cause | None = None
     failure: Cause | None = None
+    code_hash: str | None = None
+    # A logger that the program uses but that is not captured, and a named metric that went to it.
+    logger: Literal["TensorBoard", "WandB"] | None = None
+    logged: str | None = None
 
     def to_line(self) -> str:
         return NOTE_MARKER + json.dumps(self.to_dict())
@@ -79,6 +87,10 @@ def parse_report(line: str) -> Report | None:
     if not isinstance(metrics, dict | None):
         raise BadReport('has "metrics" that are not an object of names and numbers')
     report = Report(metrics=dict(_numbers(metrics or {})))
+    if given.get("logger") in ("TensorBoard", "WandB"):
+        report.logger = given["logger"]
+    elif given.get("saved") in ("AtStep", "Between"):
+        report.saved = given["saved"]
     if step is not None:
         number = _number(step)
         if number is None or not (0 <= number <= limits.EXACT_INTEGER and number.is_integer()):
@@ -114,16 +126,6 @@ def parse_summary(text: str) -> Summary | None:
     numbers = [*summary.metrics.values(), *(s.value or 0 for s in summary.scores.values())]
     sound = all(c is None or _inside_folder(c.path) for c in checkpoints) and all(map(math.isfinite, numbers))
     return summary if sound else None
-
-
-def key_value_pattern(metrics: Iterable[str]) -> re.Pattern[str]:
-    """Matches `loss=0.31` and `loss: 0.31` for the given names; the groups are the name and the number."""
-    names = "|".join(re.escape(name) for name in sorted(metrics, key=len, reverse=True)) or "(?!)"
-    number = r"[-+]?(?:(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|(?i:nan|inf(?:inity)?)\b)"
-    # Kept with the number, so that 1,234.5 is not taken for 1.
-    number += r"(?:,[0-9][0-9.,]*+(?![\w=:]))?"
-    # A name is whole unless a word runs into it, as in val_loss, val/loss, val-loss and val.loss.
-    return re.compile(rf"""(?<!\w)(?<!\w[/.-])({names})["']?[ \t]*+[=:][ \t]*+({number})""")
 
 
 def flatten(result: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import TrialStatus
 from rlsweep.metrics.lines import printable
+from rlsweep.metrics.log_clues import Clues
 
 _FEW_METRICS, _METRICS_LISTED = 3, 12
 
@@ -28,6 +29,32 @@ def check_metrics(spec: SweepSpec, status: TrialStatus) -> None:
         status.warnings.remove(earlier[0])
     elif missing and not earlier:
         warn(status, reasons.METRIC_NOT_REPORTED, " ".join(never_reported(name, seen) for name in missing))
+
+
+def how_to_report(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
+    """For a command that never reported the objective, what it did instead, and the cure."""
+    reports = spec.trainer.reports
+    if clues.logger and clues.logged:
+        return f"The program logs {clues.logged} through {clues.logger}; set trainer.reports: {clues.logger}."
+    parts = []
+    if clues.line:
+        cure = "it must have the whole name, = or :, and one number"
+        cure = cure if reports == "KeyValue" else "to read text, set trainer.reports: KeyValue"
+        parts.append(f"The closest line was {clues.line}; {cure}.")
+    if clues.logger:
+        parts.append(
+            f"The program logs through {clues.logger}; to read that, set trainer.reports: {clues.logger}."
+        )
+    if has_metrics or parts:
+        return " ".join(parts)
+    if spec.trainer.captures_logger:
+        return (
+            f"Nothing was logged through {reports}. Turn that on in the program, which must run in "
+            "Python 3.9 or later, keep the PYTHONPATH that it is given, and not use python -I, -E or -S."
+        )
+    if reports == "KeyValue":
+        return "No line came close; print it as NAME=NUMBER."
+    return 'Print RLSWEEP {"metrics": {...}} lines, or NAME=NUMBER with trainer.reports: KeyValue.'
 
 
 def never_reported(metric: str, reported: Collection[str]) -> str:

@@ -12,11 +12,12 @@ from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Allowance, Attempt, Checkpoint, Progress, Trial, TrialStatus, Verdict
 from rlsweep.api.values import to_json
+from rlsweep.metrics.log_clues import Clues, error_line
 from rlsweep.metrics.progress import rewind
 from rlsweep.metrics.reader import OutputReader
 from rlsweep.metrics.reports import Summary
-from rlsweep.metrics.trial_warnings import check_metrics, never_reported, warn
-from rlsweep.planning import pbt
+from rlsweep.metrics.trial_warnings import check_metrics, how_to_report, never_reported, warn
+from rlsweep.planning import code_versions, pbt
 from rlsweep.planning.pruners.rungs import drop_discarded_rungs, record_rung
 
 # Trying again would only repeat these.
@@ -24,6 +25,8 @@ _FINAL_REASONS = (reasons.INVALID_CONFIG, reasons.TIMED_OUT)
 _PRUNED_FOR_GOOD = (reasons.FELL_BEHIND, reasons.OUTPERFORMED)
 # How long a trial that has met a stop criterion may take to finish its step, save and export.
 WIND_DOWN = timedelta(minutes=10)
+# How long a command that has met one may take to exit by itself. A kubelet needs over a second to tell.
+EXIT_GRACE = timedelta(seconds=3)
 _LONGEST_BACKOFF = 60
 # How the C library, and so nearly every language, words ENOSPC and EDQUOT.
 _DISK_FULL_ERRORS = ("No space left on device", "Disk quota exceeded")
@@ -41,12 +44,14 @@ class Exit:
     failure: Cause | None = None
     summary: Summary | None = None
     log_tail: list[str] = field(default_factory=list)
+    clues: Clues = field(default_factory=Clues)
     # Its node had been dead since `time`, although that was not known at once.
     in_outage: bool = False
 
 
 def template_hash(spec: SweepSpec) -> str:
     parts = [spec.trainer.to_dict(), spec.resources.to_dict(), spec.pod_template]
+    parts += [spec.checkpoints.to_dict()] if spec.checkpoints.files else []
     return hashlib.sha256(to_json(parts).encode()).hexdigest()[:10]
 
 
@@ -55,6 +60,7 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
     status.attempts += 1
     status.attempt = Attempt(number=status.attempts, template=template_hash(spec), creation_time=now)
     status.attempt.goal = spec.scoring_of(trial.spec).goal if spec.trainer.bundled else None
+    status.attempt.provenance = code_versions.intended(spec)
     status.not_before = None
     rewind(status, spec.scoring)
     drop_discarded_rungs(status)
@@ -62,12 +68,15 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
         status.step = status.progress.step = trial.spec.parent.checkpoint.step
         # That step is whole, so the first KeyValue pair begins the next.
         status.progress.step_metrics = spec.scoring.metrics
+    status.attempt.resume_step = None if spec.trainer.bundled else status.progress.step
     status.checkpoint = trial.uri(status.progress.checkpoint)
 
 
 def started(status: TrialStatus, time: datetime) -> None:
     assert status.attempt
     status.attempt.start_time, status.attempt.waiting = time, None
+    code_versions.record_start(status, status.attempt.provenance)
+    status.attempt.provenance = None
     status.start_time = status.start_time or time
     status.phase, status.reason, status.message = "Running", None, None
 
@@ -79,6 +88,9 @@ def output_reader(spec: SweepSpec) -> OutputReader:
 
 def _after_report(spec: SweepSpec, trial: Trial, undecided: bool) -> None:
     if undecided and spec.pruning and not trial.spec.confirmation:
+        if trial.status.rungs and trial.status.rungs[-1].step > (trial.status.step or 0):
+            # The program has started over.
+            drop_discarded_rungs(trial.status)
         record_rung(trial.status, spec.pruning)
     if spec.search.pbt and trial.status.verdict is None:
         trial.status.verdict = pbt.pause_verdict(trial, spec.search.pbt)
@@ -117,6 +129,7 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     status, attempt = trial.status, trial.status.attempt
     assert attempt
     status.attempt, status.exit_code = None, ending.code
+    code_versions.record_end(status)
     if attempt.start_time:
         status.running_seconds += max(0, (ending.time - attempt.start_time).total_seconds())
     # If the trainer says that it finished, a stop signal from us came too late to matter.
@@ -162,6 +175,9 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
             _conclude_once_judged(trial, spec, verdict, ending.time)
     if status.phase == "Failed":
         status.log_tail = ending.log_tail
+    if status.reason == reasons.NO_METRIC and not spec.trainer.bundled:
+        advice = how_to_report(spec, ending.clues, bool(status.metrics))
+        status.message = f"{status.message} {advice}".strip()[: limits.MESSAGE_LENGTH]
 
 
 def _conclude_once_judged(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) -> None:
@@ -186,6 +202,10 @@ def conclude(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) ->
     if verdict.phase == "Succeeded":
         if not spec.trainer.bundled:
             check_metrics(spec, status)
+        if spec.checkpoints.files and trial.spec.folder and not status.progress.checkpoint:
+            cure = "" if spec.trainer.working_dir == "Trial" else ", or set trainer.workingDir: Trial"
+            message = f"by its last step, a trial's folder held nothing that matches {spec.checkpoints.files}"
+            warn(status, reasons.NO_CHECKPOINT_FILES, f"{message}; check checkpoints.files{cure}")
         if spec.search.pbt and not (status.pause or trial.spec.parent) and trial.spec.folder:
             _check_checkpoints(trial, spec.search.pbt.interval)
     if verdict.phase == "Succeeded" or verdict.reason in _PRUNED_FOR_GOOD:
@@ -197,6 +217,8 @@ def may_retry(status: TrialStatus, spec: SweepSpec) -> bool:
     """Whether an edit gives a failed trial another chance. A trial that diverged is not retried."""
     if status.reason == reasons.DIVERGED:
         return False
+    if status.reason == reasons.INSTALL_FAILED:
+        return True
     allowed = status.failed_under or Allowance()
     if status.reason == reasons.TIMED_OUT and (seconds := allowed.trial_timeout_seconds):
         return spec.trial_timeout_seconds is None or spec.trial_timeout_seconds > seconds
@@ -220,7 +242,7 @@ def _stops_by_itself(verdict: Verdict, spec: SweepSpec, attempt: Attempt) -> boo
 
 def step_unfinished(status: TrialStatus, spec: SweepSpec) -> bool:
     """A script may print `epoch=3`, train, and only then print the score of that epoch."""
-    if spec.trainer.reports != "KeyValue" or spec.objective is None or status.verdict is None:
+    if spec.trainer.reports == "JSON" or spec.objective is None or status.verdict is None:
         return False
     scored = spec.objective.metric in status.progress.step_metrics
     return status.verdict.reason == reasons.STOP_CRITERION_MET and not scored
@@ -243,8 +265,6 @@ def _unusable_score(status: TrialStatus, spec: SweepSpec) -> Verdict | None:
         return Verdict(phase="Failed", reason=reasons.DIVERGED, message=f"{metric} ended as NaN or infinite")
     others = {spec.scoring.metric_specs[key].metric for key in status.scores}
     message = never_reported(metric, {*status.metrics, *others})
-    if not status.metrics and not spec.trainer.bundled:
-        message += ' Print RLSWEEP {"metrics": {...}} lines, or NAME=NUMBER with trainer.reports: KeyValue.'
     return Verdict(phase="Failed", reason=reasons.NO_METRIC, message=message)
 
 
@@ -259,7 +279,7 @@ def _exit_cause(ending: Exit) -> Cause:
     message = f"exited with code {code}"
     if code - 128 in set(signal.Signals):
         message += f" ({signal.Signals(code - 128).name})"
-    last = next((line.strip() for line in reversed(ending.log_tail) if line.strip()), None)
+    last = ending.clues.error or error_line(ending.log_tail)
     full = any(sign in line for line in ending.log_tail for sign in _DISK_FULL_ERRORS)
     return Cause(
         reason=reasons.STORAGE_FULL if full else reasons.ERROR,

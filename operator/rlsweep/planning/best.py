@@ -7,6 +7,7 @@ from rlsweep.api import limits
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import Best, Interval, RankingResult, SweepSpec, TaskResult
 from rlsweep.api.trial import Trial
+from rlsweep.planning.code_versions import mixed_code
 from rlsweep.planning.history import History, best_of
 from rlsweep.planning.pbt import schedule
 from rlsweep.planning.seeds import statistics
@@ -32,6 +33,9 @@ def best_results(
             best = _over_seeds(spec, groups, OBJECTIVE, sorted(filter(None, done)), confirmed=True)
     if best and spec.search.pbt:
         best.schedule = schedule(history, history[best.trial])
+    mixed = mixed_code(spec, history, active) is not None
+    for result in filter(None, [best, *results.values()]):
+        result.mixed_code = mixed or None
     return best, [RankingResult(name=name, **dict(result)) for name, result in results.items() if result]
 
 
@@ -72,6 +76,7 @@ def result_of(trial: Trial, key: str) -> Best:
         step=score.step,
         checkpoint=uri,
         checkpoint_step=score.checkpoint.step if score.checkpoint and uri else None,
+        provenance=trial.status.provenance,
     )
 
 

@@ -26,9 +26,8 @@ class Ending:
     def verdict(self) -> Verdict:
         """What it means for the trials that still run."""
         reason = self.reason if self.reason in HALT_REASONS else reasons.SWEEP_FAILED
-        return Verdict(
-            phase="Pruned", reason=reason, message=f"stopped because its sweep ended: {self.message}"
-        )
+        why = "trainer.pip cannot be installed" if self.reason == reasons.INSTALL_FAILED else self.message
+        return Verdict(phase="Pruned", reason=reason, message=f"stopped because its sweep ended: {why}")
 
 
 def deadline(spec: SweepSpec, start: datetime | None) -> datetime | None:
@@ -67,6 +66,17 @@ def too_many_failures(spec: SweepSpec, history: History, retried: set[str]) -> E
             example = _first_failure(spec, [t for t in history.failed.values() if t.spec.task == task])
             return Ending(False, reasons.TOO_MANY_FAILURES, f"{what}{example}")
     return None
+
+
+def install_failed(history: History, retried: set[str]) -> Ending | None:
+    """Every other trial would fail in the same way."""
+    failed = [t for t in history.failed.values() if t.status.reason == reasons.INSTALL_FAILED]
+    trial = min((t for t in failed if t.name not in retried), key=lambda t: t.spec.index, default=None)
+    if trial is None:
+        return None
+    message = f"trainer.pip cannot be installed: {(trial.status.message or '').rstrip('.')}"
+    cure = f"The log of {trial.name} has the rest. Fix that, and the sweep goes on"
+    return Ending(False, reasons.INSTALL_FAILED, f"{message}. {cure}")
 
 
 def _failures(history: History, indexes: Iterable[int], task: str | None, retried: Set[str]) -> int:

@@ -15,6 +15,7 @@ from rlsweep.api.trial import Trial, Verdict
 from rlsweep.metrics.progress import goal_verdict
 from rlsweep.planning import attempts, end_conditions, pbt
 from rlsweep.planning.best import best_results
+from rlsweep.planning.code_versions import CodeVersions
 from rlsweep.planning.end_conditions import Ending
 from rlsweep.planning.history import History, Index
 from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial
@@ -106,6 +107,7 @@ def settle(
 def _indexes_for(spec: SweepSpec) -> list[type[Index]]:
     used: dict[type[Index], object] = {
         SearchProgress: True,
+        CodeVersions: True,
         Groups: spec.over_seeds or spec.tasks,
         IdenticalCurves: spec.over_seeds,
         Observations: sampler_named(spec.algorithm).adaptive,
@@ -213,8 +215,10 @@ class _Pass:
     def _halt(self, retried: set[str], reopened: list[Trial]) -> Ending | None:
         """Why nothing more may run, if that is so."""
         active = self._active()
-        halt = end_conditions.storage_missing(self.sweep) or end_conditions.too_many_failures(
-            self.spec, self.history, retried
+        halt = (
+            end_conditions.storage_missing(self.sweep)
+            or end_conditions.install_failed(self.history, retried)
+            or end_conditions.too_many_failures(self.spec, self.history, retried)
         )
         late = end_conditions.deadline_passed(self.spec, self.start, self.now)
         if halt is None and late and (active or reopened or self.next_trials.has_more()):

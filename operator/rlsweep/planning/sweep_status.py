@@ -10,6 +10,7 @@ from rlsweep.api.pitfalls import pitfalls
 from rlsweep.api.sweep import Best, Sweep, SweepSpec, SweepStatus
 from rlsweep.api.trial import Trial
 from rlsweep.planning.best import passed_over
+from rlsweep.planning.code_versions import mixed_code
 from rlsweep.planning.history import History
 from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.identical_curves import IdenticalCurves
@@ -21,6 +22,9 @@ _DEGRADING = (
     reasons.NOT_IN_POPULATION,
     reasons.REPORTS_LOST,
     reasons.BAD_REPORT,
+    reasons.STEPS_RENUMBERED,
+    reasons.CHECKPOINT_MISSING,
+    reasons.NO_CHECKPOINT_FILES,
 )
 _SETBACKS_TO_STALL = 3
 SAMPLER_PATIENCE = timedelta(seconds=10)
@@ -85,6 +89,7 @@ def degraded_cause(
     warnings = {w.reason: w for trial in reversed(active) for w in trial.status.warnings}
     warnings |= {reason: held[min(held)] for reason in _DEGRADING if (held := history.warnings.get(reason))}
     found = [warnings[reason] for reason in _DEGRADING if reason in warnings]
+    found += filter(None, [mixed_code(sweep.spec, history, active)])
     if best and sweep.spec.confirm:
         found += _confirmation_warnings(sweep.spec, history, history[best.trial], over)
     found += _result_warnings(sweep.spec, history, best)

@@ -1,7 +1,10 @@
-"""Reads from S3 and Google Cloud Storage through Arrow, for the trainer and for the SDK."""
+"""Reads and writes S3 and Google Cloud Storage through Arrow, for the trainer and for the SDK."""
 
+import contextlib
 import os
 import shutil
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,31 @@ def list_files(store: Any, prefix: str) -> list[str]:
     names = [entry.path.removeprefix(f"{prefix}/") for entry in entries if entry.is_file]
     # A key can be any text, so skip those that would point outside the destination folder.
     return [name for name in names if ".." not in name.split("/") and not name.startswith("/")]
+
+
+def exists(store: Any, path: str) -> bool:
+    return bool(store.get_file_info(path).is_file)
+
+
+def upload(store: Any, file: Path, target: str, sent: Callable[[int], None] = lambda size: None) -> None:
+    with file.open("rb") as source, store.open_output_stream(target, compression=None) as sink:
+        while chunk := source.read(BUFFER_BYTES):
+            sink.write(chunk)
+            sent(len(chunk))
+
+
+def upload_whole(
+    store: Any, file: Path, target: str, sent: Callable[[int], None] = lambda size: None
+) -> None:
+    """Arrow stores what it has even if an upload is interrupted, so the object is named only afterwards."""
+    draft = f"{target}.{uuid.uuid4().hex[:8]}.draft"
+    try:
+        upload(store, file, draft, sent)
+        store.move(draft, target)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            store.delete_file(draft)
+        raise
 
 
 def download(store: Any, source: str, file: Path) -> None:

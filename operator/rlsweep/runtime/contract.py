@@ -4,14 +4,17 @@ import json
 from dataclasses import dataclass
 
 from rlsweep.api.gpus import count_gpus
-from rlsweep.api.placeholders import placeholders_for
+from rlsweep.api.placeholders import CHECKPOINT, Placeholders, placeholders_for
 from rlsweep.api.pod_parts import as_map, trainer_in
 from rlsweep.api.quantities import parse_quantity
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
-from rlsweep.runtime.setup import Setup, Training
+from rlsweep.runtime.arguments import agent_names, with_arguments
+from rlsweep.runtime.setup import Program, Setup, Training
+from rlsweep.runtime.standalone.protocol import CHECKPOINT_VARIABLE
 
-CHECKPOINT_VARIABLE = "RLSWEEP_CHECKPOINT"
+# Enough that a pruned or preempted trial's checkpoint is still there when its status names it.
+_FEWEST_COPIES = 5
 
 
 class CannotLaunch(ValueError):
@@ -39,6 +42,8 @@ class Launch:
     requests: dict[str, str]
     # Those of `resources` and of the Sweep's podTemplate. On a cluster, the admin's may add more.
     gpus: float
+    # For a command.
+    program: Program | None = None
 
     @property
     def setup_json(self) -> str:
@@ -76,18 +81,26 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
                     raise CannotLaunch(f"resources.{kind}.{name}: {error}") from None
 
     setup = Setup(owner=sweep.metadata.uid, params=placeholders.params or {}, code=site.code)
+    program = None
     if trainer.command:
-        command = [placeholders.fill(argument) for argument in trainer.command]
+        command = with_arguments(spec, trial.spec, setup.params, placeholders.fill)
+        program = _program(spec, placeholders)
+        if "WandB" in (trainer.reports, trainer.args):
+            setup.wandb_names = agent_names(spec, trial.spec)
         if any("\0" in argument for argument in command):
             raise CannotLaunch("trainer.command: an argument holds a NUL character; remove it")
     else:
         command = [site.python, "-m", "rlsweep_trainer"]
+        setup.code_uri = (
+            trainer.code.uri if site.code and trainer.code and in_bucket(trainer.code.uri) else None
+        )
         setup.training = Training(
             rllib=trainer.rllib,
             trainable=trainer.trainable,
             loggers=list(trainer.loggers),
             callbacks=trainer.callbacks,
             export=trainer.export,
+            pip=trainer.pip or None,
             checkpoints=spec.checkpoints,
             scoring=spec.scoring_of(trial.spec),
             sweep_name=sweep.metadata.name,
@@ -108,7 +121,25 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
     }
     if checkpoint:
         env[CHECKPOINT_VARIABLE] = checkpoint
-    return Launch(command, env, setup, resources["limits"], resources["requests"], _gpus(spec, resources))
+    gpus = _gpus(spec, resources)
+    return Launch(command, env, setup, resources["limits"], resources["requests"], gpus, program)
+
+
+def _program(spec: SweepSpec, placeholders: Placeholders) -> Program:
+    """It is the same for all of a trial's attempts, so that a queue can run one Job again."""
+    trainer = spec.trainer
+    any_step = spec.search.pbt or any(each.scope == "Best" for each in spec.scoring.metric_specs.values())
+    return Program(
+        reports=trainer.reports,
+        metrics=spec.scoring.metrics,
+        lead=spec.scoring.lead,
+        pip=trainer.pip or None,
+        in_trial_dir=trainer.working_dir == "Trial" or None,
+        resume_args=[[*map(placeholders.fill, a.split(CHECKPOINT))] for a in trainer.resume_args or ()]
+        or None,
+        checkpoint_files=spec.checkpoints.files,
+        kept_copies=None if any_step else max(spec.checkpoints.keep, _FEWEST_COPIES),
+    )
 
 
 def _gpus(spec: SweepSpec, resources: dict[str, dict[str, str]]) -> float:

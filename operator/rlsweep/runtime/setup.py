@@ -20,6 +20,7 @@ class Training(Model):
     loggers: list[str] = []
     callbacks: list[str] = []
     export: list[str] = []
+    pip: list[str] | None = None
     checkpoints: Checkpoints = Checkpoints()
     scoring: Scoring = Scoring()
     sweep_name: str = ""
@@ -38,6 +39,28 @@ class Training(Model):
     cloned_checkpoint: str | None = None
 
 
+class Program(Model):
+    """The settings of a command's launcher and hooks, as JSON in RLSWEEP_PROGRAM. See `standalone`."""
+
+    reports: str
+    # The metrics that the Sweep names, and the one that sets the trial's step.
+    metrics: list[str]
+    lead: str | None = None
+    pip: list[str] | None = None
+    in_trial_dir: bool | None = None
+    # Each is cut at the places where the checkpoint goes.
+    resume_args: list[list[str]] | None = None
+    checkpoint_files: str | None = None
+    # How many copies to keep of a checkpoint file that the program overwrites. None for all.
+    kept_copies: int | None = None
+    # A kubelet signals only a container's first process, but `rlsweep run` signals the whole group.
+    forward_signals: bool = True
+
+    @property
+    def needs_launcher(self) -> bool:
+        return bool(self.pip or self.in_trial_dir or self.resume_args or self.checkpoint_files)
+
+
 class Setup(Model):
     version: Literal[1] = 1
     # Differs between two Sweeps of the same name.
@@ -45,4 +68,10 @@ class Setup(Model):
     params: dict[str, Any]
     # A folder of the user's files, to unpack into the working directory.
     code: str | None = None
+    # The same, but in a bucket.
+    code_uri: str | None = None
+    # A folder to copy `standalone` into.
+    launcher_dir: str | None = None
+    # The names under which a W&B agent would pass the values in `params`.
+    wandb_names: list[str] | None = None
     training: Training | None = None

@@ -1,6 +1,5 @@
 """A trial's folder in a bucket, read and written through a local copy."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ from typing import Any
 from pyarrow import fs
 
 from rlsweep.api import reasons
-from rlsweep.runtime.buckets import BUFFER_BYTES, TRANSFERS, connect, download, list_files
+from rlsweep.runtime.buckets import TRANSFERS, connect, download, list_files, upload
 from rlsweep.runtime.trial_files import MANIFEST
 from rlsweep_trainer.failures import Failure
 from rlsweep_trainer.storage.trial_folder import CHECKPOINT_NAME, HIDDEN, Folder
@@ -40,7 +39,7 @@ class Bucket(Folder):
         self._root = self._uri.partition("://")[2]
         self._sent: dict[Path, tuple[int, int]] = {}
         self._next_sync = 0.0
-        with self._translating_errors():
+        with translating_errors(self._uri):
             self._store = connect(uri)
             self._found = list_files(self._store, self._root)
             # Keep the params.json that this attempt has just written.
@@ -57,7 +56,7 @@ class Bucket(Folder):
             return super().fetch(checkpoint)
         source = checkpoint.partition("://")[2].rstrip("/") or f"{self._root}/{checkpoint}"
         target = self._hidden_path()
-        with self._translating_errors():
+        with translating_errors(self._uri):
             names = list_files(self._store, source)
             _in_parallel(lambda name: download(self._store, f"{source}/{name}", target / name), names)
         if not names:
@@ -67,7 +66,7 @@ class Bucket(Folder):
         return target
 
     def delete(self, name: str) -> None:
-        with self._translating_errors():
+        with translating_errors(self._uri):
             files = list_files(self._store, f"{self._root}/{name}")
             if MANIFEST in files:
                 self._store.delete_file(f"{self._root}/{name}/{MANIFEST}")
@@ -81,7 +80,7 @@ class Bucket(Folder):
 
     def persist(self, file: Path) -> None:
         version = _version(file)
-        with self._translating_errors():
+        with translating_errors(self._uri):
             self._upload(file, file.relative_to(self.path).as_posix())
         self._sent[file] = version
 
@@ -94,7 +93,7 @@ class Bucket(Folder):
 
     def _commit(self, draft: Path, name: str) -> None:
         files = [path for path in draft.rglob("*") if path.is_file() and path != draft / MANIFEST]
-        with self._translating_errors():
+        with translating_errors(self._uri):
             _in_parallel(
                 lambda file: self._upload(file, f"{name}/{file.relative_to(draft).as_posix()}"), files
             )
@@ -106,21 +105,20 @@ class Bucket(Folder):
                 yield from filter(Path.is_file, [entry, *entry.rglob("*")])
 
     def _upload(self, file: Path, name: str) -> None:
-        target = f"{self._root}/{name}"
-        with file.open("rb") as source, self._store.open_output_stream(target, compression=None) as sink:
-            shutil.copyfileobj(source, sink, BUFFER_BYTES)
+        upload(self._store, file, f"{self._root}/{name}")
 
-    @contextmanager
-    def _translating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            # Skip the bucket's name and the key, which could match by accident.
-            text = str(error).rpartition("': ")[2].lower()
-            for signs, reason, cure in _FAILURES:
-                if error.filename is None and any(sign in text for sign in signs):
-                    raise Failure(reason, f"{self._uri}: {error}; {cure}") from None
-            raise
+
+@contextmanager
+def translating_errors(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Skip the bucket's name and the key, which could match by accident.
+        text = str(error).rpartition("': ")[2].lower()
+        for signs, reason, cure in _FAILURES:
+            if error.filename is None and any(sign in text for sign in signs):
+                raise Failure(reason, f"{uri}: {error}; {cure}") from None
+        raise
 
 
 def _in_checkpoint(name: str) -> bool:

@@ -16,7 +16,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
-from rlsweep_trainer import imports
+from rlsweep.runtime.standalone.hooks import when_imported
 from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.failures import InvalidConfig
 from rlsweep_trainer.metrics import Result
@@ -48,7 +48,7 @@ class FunctionRun:
 
         # Functions that were written for Ray 2.7 to 2.42 call ray.train.
         for name in ("ray.tune", "ray.train"):
-            imports.when_imported(name, replace)
+            when_imported(name, replace)
 
     def run(self, function: Callable[..., Any], inherited: str | None) -> None:
         self._check(function)

@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from typing import Any, cast
 
+from rlsweep.runtime.standalone.hooks import when_imported
 from rlsweep_trainer import hardware, imports, ray_runtime, stepping
 from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.failures import InvalidConfig
@@ -24,7 +25,7 @@ def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
     function_run = FunctionRun(attempt, recorder)
     with attempt.shutdown.interrupt_after(0):
         # Before the user's module, which may bind these names as it is imported.
-        imports.when_imported("ray", lambda ray: ray_runtime.start_on_demand(ray, attempt, demand))
+        when_imported("ray", lambda ray: ray_runtime.start_on_demand(ray, attempt, demand))
         function_run.patch_tune()
         _seed(attempt)
         trainable = imports.load(path, "trainer.trainable")
@@ -49,8 +50,8 @@ def _seed(attempt: Attempt) -> None:
     given = attempt.params.get("seed")
     seed = (given if isinstance(given, int) else attempt.seed) % 2**32
     random.seed(seed)
-    imports.when_imported("numpy.random", lambda module: module.seed(seed))
-    imports.when_imported("torch", lambda torch: torch.manual_seed(seed))
+    when_imported("numpy.random", lambda module: module.seed(seed))
+    when_imported("torch", lambda torch: torch.manual_seed(seed))
 
 
 def _declared_demand(trainable: Any, params: dict[str, Any]) -> Counter[str]:

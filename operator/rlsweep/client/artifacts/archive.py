@@ -1,8 +1,9 @@
-"""Copies files out of a sweep's folder as a tar archive.
+"""Copies files out of a sweep's folder as a tar archive, and an archive of code onto a claim.
 
 The pod that reads a claim runs this file's source in any image with Python, so it must not import rlsweep.
 """
 
+import hashlib
 import os
 import shutil
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path, PurePosixPath
 
 # Sent last, so that an archive that was cut off between two files is not mistaken for a complete one.
 END = ".rlsweep-end"
+HAS, RECEIVE = "--has", "--receive"
 _HEARTBEAT = Path("/dev/shm/alive")
 _IDLE_SECONDS = 60
 
@@ -54,6 +56,38 @@ def send(root: Path, patterns: Sequence[str]) -> None:
         archive.addfile(tarfile.TarInfo(END))
 
 
+def receive(root: Path, target: Path, size: int, expected: str) -> None:
+    """Store that many bytes of standard input. A failure is told only after they have all been sent."""
+    digest, draft = hashlib.sha256(), target.with_name(f".draft-{os.urandom(4).hex()}")
+    chunks = _read(size)
+    try:
+        os.umask(0)
+        for folder in (target.parent.parent, target.parent):
+            # Whoever can make a sweep's folder can add code too.
+            folder.mkdir(root.stat().st_mode & 0o7777 | 0o755, exist_ok=True)
+        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
+            for chunk in chunks:
+                digest.update(chunk)
+                file.write(chunk)
+            file.flush()
+            os.fsync(file.fileno())
+        if digest.hexdigest() != expected:
+            sys.exit("the upload was cut short; try again")
+        draft.replace(target)
+    except OSError as error:
+        sum(map(len, chunks))
+        sys.exit(f"{error.strerror}; the claim needs room for it, and must be writable by user {os.getuid()}")
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _read(size: int) -> Iterator[bytes]:
+    while size and (chunk := sys.stdin.buffer.read(min(size, 1 << 18))):
+        size -= len(chunk)
+        yield chunk
+
+
 def _wait_until_unused() -> None:
     """Keep the pod running only while it is in use, even if the command that created it is killed."""
     _HEARTBEAT.touch()
@@ -71,6 +105,11 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         _HEARTBEAT.touch()
         threading.Thread(target=_send_heartbeats, daemon=True).start()
-        send(Path(sys.argv[1]), sys.argv[2:])
+        if sys.argv[1] == HAS:
+            print("yes" * os.path.isfile(sys.argv[2]), end="")
+        elif sys.argv[1] == RECEIVE:
+            receive(Path(sys.argv[2]).parents[2], Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
+        else:
+            send(Path(sys.argv[1]), sys.argv[2:])
     else:
         _wait_until_unused()

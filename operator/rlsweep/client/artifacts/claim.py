@@ -42,7 +42,8 @@ def from_claim(
 ) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
         packed, copy = Path(scratch, "files.tar"), Path(scratch, "files")
-        with _reader(kube, sweep, folder, image, say) as pod, packed.open("wb") as file:
+        reader = ReaderPod(kube, sweep, folder)
+        with claim_pod(kube, sweep, reader, image, say) as pod, packed.open("wb") as file:
             file.writelines(kube.execute(pod, [*reader_command(), MOUNT, *patterns]))
         with contextlib.suppress(tarfile.TarError):
             archive.unpack(packed, copy)
@@ -53,11 +54,11 @@ def from_claim(
 
 
 @contextlib.contextmanager
-def _reader(
-    kube: KubeApi, sweep: Sweep, folder: str, image: str | None, say: Callable[[str], None]
+def claim_pod(
+    kube: KubeApi, sweep: Sweep, reader: ReaderPod, image: str | None, say: Callable[[str], None]
 ) -> Iterator[str]:
     """The name of a running pod that has the folder mounted."""
-    reader, wait = ReaderPod(kube, sweep, folder), _Wait(kube, say)
+    wait = _Wait(kube, say)
     images = [image] if image else reader.images
     for tries, each in enumerate(itertools.cycle(images), 1):
         patience = 0 if tries < len(images) else _PULL_SECONDS if images[1:] else _START_SECONDS

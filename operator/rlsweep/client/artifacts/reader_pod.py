@@ -21,8 +21,8 @@ def reader_command() -> list[str]:
 
 
 class ReaderPod:
-    def __init__(self, kube: KubeApi, sweep: Sweep, folder: str) -> None:
-        self._kube, self._sweep, self._folder = kube, sweep, folder
+    def __init__(self, kube: KubeApi, sweep: Sweep, folder: str, writes: bool = False) -> None:
+        self._kube, self._sweep, self._folder, self._writes = kube, sweep, folder, writes
         selector = f"{SWEEP_LABEL}={sweep.metadata.name}"
         jobs = kube.request("GET", kube.path(JOBS), labelSelector=selector, limit=1)["items"]
         self._from_job = bool(jobs)
@@ -63,7 +63,8 @@ class ReaderPod:
                 refusals.append(error)
             else:
                 return spec
-        message = f"reading {self._folder} needs a pod, but the cluster refused it: {refusals[0]}"
+        doing = "writing to" if self._writes else "reading"
+        message = f"{doing} {self._folder} needs a pod, but the cluster refused it: {refusals[0]}"
         if POD_COUNT in message:
             selector = f"{SWEEP_LABEL}={self._sweep.metadata.name}"
             message += f"; finished pods count too, so make room, as with `kubectl delete jobs -l {selector}`"
@@ -79,12 +80,18 @@ class ReaderPod:
         ids = {
             key: security.get(key, None if self._from_job else _USER) for key in ("runAsUser", "runAsGroup")
         }
+        if self._writes:
+            # A new volume belongs to root until a pod with an fsGroup has mounted it.
+            ids |= {"fsGroup": security.get("fsGroup", None if self._from_job else _USER)}
+            ids |= {"fsGroupChangePolicy": "OnRootMismatch"}
         container = {
             "name": "reader",
             "image": image,
             "imagePullPolicy": "IfNotPresent",
             "command": reader_command(),
-            "volumeMounts": [{"name": "files", "mountPath": MOUNT, "subPath": path, "readOnly": True}],
+            "volumeMounts": [
+                {"name": "files", "mountPath": MOUNT, "subPath": path, "readOnly": not self._writes}
+            ],
             "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
         }
         spec: Object = {

@@ -1,92 +1,125 @@
-"""Packs a folder of the user's code into an archive that fits in a ConfigMap."""
+"""Uploads code that is too large for a ConfigMap to a claim or a bucket.
 
-import gzip
-import io
-import os
-import subprocess
-import tarfile
+It is stored under its hash, beside the sweeps' folders, so that no sweep needs to send it a second time.
+"""
+
+import contextlib
+import functools
+import hashlib
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rlsweep.api.loading import BadInput
-from rlsweep.runtime.trial_files import MANIFEST
+from rlsweep.api.sweep import Sweep
+from rlsweep.client.artifacts import archive
+from rlsweep.client.artifacts.claim import claim_pod
+from rlsweep.client.artifacts.packing import CodeFolder
+from rlsweep.client.artifacts.reader_pod import MOUNT, ReaderPod, reader_command
+from rlsweep.client.extras import require
+from rlsweep.client.kube_api import ClusterError, KubeApi
+from rlsweep.runtime.prepare import CODE_ARCHIVE
 
-# A ConfigMap holds 1 MiB, and its key takes some of that.
-_PACKED_BYTES = 2**20 - 1024
-# A folder larger than this will not compress enough to fit, so it is not read.
-_UNPACKED_BYTES = 64 * 2**20
-# A folder with one of these is a virtual environment, a run folder or a pulled checkpoint.
-_NOT_CODE = ("pyvenv.cfg", "conda-meta", ".run.lock", MANIFEST)
-_REPORT_MARK = b'name="generator" content="rlsweep"'
+# Called with "packing", "uploading" or "unchanged", and how many of its bytes are done and are to do in all.
+Progress = Callable[[str, int, int], None]
 
-
-def check_code_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        raise BadInput(f"--code {folder} is not a folder; give the folder that holds your modules")
-
-
-def pack(folder: Path) -> bytes:
-    """The folder's code as a .tar.gz. The same files always give the same bytes."""
-    check_code_folder(folder)
-    try:
-        sizes = {file: file.stat().st_size for file in code_files(folder)}
-        if not sizes:
-            raise BadInput(f"--code {folder} holds no files; give the folder that holds your modules")
-        packed = _archive(folder, list(sizes)) if sum(sizes.values()) <= _UNPACKED_BYTES else None
-    except OSError as error:
-        raise BadInput(f"--code: {error.filename} cannot be read: {error.strerror}") from None
-    if packed is None or len(packed) > _PACKED_BYTES:
-        largest = sorted(sizes, key=lambda file: -sizes[file])[:3]
-        named = ", ".join(f"{file.relative_to(folder)} ({sizes[file] // 1024:,} KiB)" for file in largest)
-        raise BadInput(
-            f"--code {folder} exceeds a ConfigMap's 1 MiB when compressed; the largest files are {named}; "
-            "move the data out of the folder, list it in .gitignore, or build it into trainer.image"
-        )
-    return packed
+_CHUNK = 1 << 18
 
 
-def code_files(folder: Path) -> list[Path]:
-    """Every file except git-ignored ones, hidden ones (.env may hold secrets) and rlsweep's own output."""
-    files = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if _may_hold_code(Path(parent, name))]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-    ignored = _ignored(folder)
-    return sorted(
-        file
-        for file in files
-        if file.is_file() and ignored.isdisjoint([file, *file.parents]) and not _is_report(file)
+def code_uri(code: CodeFolder, sweep: Sweep) -> str:
+    """Where the code goes, for a Sweep whose status names its folder."""
+    if sweep.status.folder is None:
+        cure = "set storage.claimName in a new Sweep, to upload up to 1 GiB there"
+        raise code.refusal("is over a ConfigMap's 1 MiB when compressed, and the sweep has no storage", cure)
+    return f"{sweep.status.folder.rpartition('/')[0]}/.rlsweep-code/{code.hash.partition(':')[2][:32]}"
+
+
+def upload(
+    code: CodeFolder,
+    sweep: Sweep,
+    kube: KubeApi,
+    image: str | None,
+    say: Callable[[str], None],
+    progress: Progress,
+) -> None:
+    uri = code_uri(code, sweep)
+    sent = (
+        _to_claim(code, uri, sweep, kube, image, say, progress)
+        if uri.startswith("pvc://")
+        else _to_bucket(code, uri, progress)
     )
+    if not sent:
+        progress("unchanged", code.size, code.size)
 
 
-def _may_hold_code(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in ("__pycache__", "node_modules"):
-        return False
-    return not any((folder / sign).exists() for sign in _NOT_CODE)
+def _to_claim(
+    code: CodeFolder,
+    uri: str,
+    sweep: Sweep,
+    kube: KubeApi,
+    image: str | None,
+    say: Callable[[str], None],
+    progress: Progress,
+) -> bool:
+    claim, _, path = uri.removeprefix("pvc://").partition("/")
+    target = f"{MOUNT}/{path}/{CODE_ARCHIVE}"
+    with claim_pod(kube, sweep, ReaderPod(kube, sweep, f"pvc://{claim}/", writes=True), image, say) as pod:
+        try:
+            if b"".join(kube.execute(pod, [*reader_command(), archive.HAS, target])):
+                return False
+            with _packed(code, progress) as file, file.open("rb") as content:
+                size, digest = file.stat().st_size, hashlib.file_digest(content, "sha256").hexdigest()
+                content.seek(0)
+                sent = _counter(progress, "uploading", size)
+                chunks = (
+                    sent(len(chunk)) or chunk for chunk in iter(functools.partial(content.read, _CHUNK), b"")
+                )
+                list(
+                    kube.execute(pod, [*reader_command(), archive.RECEIVE, target, str(size), digest], chunks)
+                )
+        except ClusterError as error:
+            raise BadInput(f"cannot upload the code to the claim {claim}: {error}") from None
+    return True
 
 
-def _ignored(folder: Path) -> set[Path]:
-    command = ["git", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]
+def _to_bucket(code: CodeFolder, uri: str, progress: Progress) -> bool:
+    require("uploading code to a bucket", "analysis", "pyarrow")
+    from rlsweep.runtime import buckets
+
+    target = f"{uri.partition('://')[2]}/{CODE_ARCHIVE}"
     try:
-        listed = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return set()
-    # If git ignores the whole folder, pack it anyway, because the user asked for it.
-    return {folder / os.fsdecode(name) for name in listed.split(b"\0")} - {folder}
+        if buckets.exists(store := buckets.connect(uri), target):
+            return False
+        with _packed(code, progress) as file:
+            buckets.upload_whole(store, file, target, _counter(progress, "uploading", file.stat().st_size))
+    except OSError as error:
+        cure = "set credentials that may write there and, for S3 outside AWS, AWS_ENDPOINT_URL"
+        raise BadInput(f"cannot upload the code to {uri}: {error}; {cure}") from None
+    return True
 
 
-def _is_report(file: Path) -> bool:
-    if file.suffix != ".html":
-        return False
-    with file.open("rb") as page:
-        return _REPORT_MARK in page.read(512)
+@contextlib.contextmanager
+def _packed(code: CodeFolder, progress: Progress) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="rlsweep-") as scratch:
+        try:
+            with Path(scratch, CODE_ARCHIVE).open("wb") as file:
+                code.pack(file, _counter(progress, "packing", code.size))
+        except OSError as error:
+            raise BadInput(
+                f"cannot pack the code in {scratch}: {error}; set TMPDIR to a larger folder"
+            ) from None
+        if CodeFolder(code.folder).hash != code.hash:
+            raise BadInput(f"--code {code.folder} changed while it was being packed; submit again")
+        yield Path(scratch, CODE_ARCHIVE)
 
 
-def _archive(folder: Path, files: list[Path]) -> bytes:
-    plain = io.BytesIO()
-    with tarfile.open(fileobj=plain, mode="w") as archive:
-        for file in files:
-            content = file.read_bytes()
-            member = tarfile.TarInfo(file.relative_to(folder).as_posix())
-            member.size, member.mode = len(content), 0o755 if file.stat().st_mode & 0o100 else 0o644
-            archive.addfile(member, io.BytesIO(content))
-    return gzip.compress(plain.getvalue(), mtime=0)
+def _counter(progress: Progress, what: str, total: int) -> Callable[[int], None]:
+    done = 0
+    progress(what, done, total)
+
+    def add(size: int) -> None:
+        nonlocal done
+        done += size
+        progress(what, done, total)
+
+    return add

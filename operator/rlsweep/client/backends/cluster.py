@@ -117,7 +117,16 @@ class ClusterBackend:
         if (code := self.sweep().spec.trainer.code) is None:
             yield None
             return
-        body = self.kube.request("GET", self.kube.path(CONFIG_MAPS, code.config_map_name))
+        if code.uri:
+            with self.files(code.uri, [CODE_ARCHIVE]) as folder:
+                if not (folder / CODE_ARCHIVE).exists():
+                    raise BadInput(
+                        f"{code.uri} no longer holds the sweep's code; give its folder with --code"
+                    )
+                unpack(folder / CODE_ARCHIVE, folder)
+                yield folder
+            return
+        body = self.kube.request("GET", self.kube.path(CONFIG_MAPS, code.config_map_name or ""))
         files = {key: text.encode() for key, text in body.get("data", {}).items()}
         files |= {key: base64.b64decode(text) for key, text in body.get("binaryData", {}).items()}
         with tempfile.TemporaryDirectory(prefix="rlsweep-") as name:

@@ -45,6 +45,8 @@ class AttemptState:
     waiting: Cause | None = None
     deleting: bool = False
     node: str | None = None
+    image_digest: str | None = None
+    code_hash: str | None = None
 
 
 class Workload(Protocol):

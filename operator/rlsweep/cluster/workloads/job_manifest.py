@@ -24,6 +24,7 @@ from rlsweep.cluster.workloads.init_containers import (
     prepare_container,
     user_of,
 )
+from rlsweep.cluster.workloads.launcher_command import LAUNCHER_DIR, add_launcher
 from rlsweep.cluster.workloads.pod_template import BadTemplate, literal, literal_env, merge_template
 from rlsweep.cluster.workloads.volumes import (
     CODE_DIR,
@@ -58,6 +59,7 @@ def job_for(sweep: Sweep, trial: Trial, settings: Settings, folder_exists: bool 
     code = CODE_DIR if sweep.spec.trainer.code else None
     site = Site(f"{SWEEP_DIR}/{trial.name}", "python", "/dev/termination-log", default_cpus=1, code=code)
     launch = launch_for(sweep, trial, site)
+    launch.setup.launcher_dir = LAUNCHER_DIR if launch.program else None
     template = _template(sweep, trial, launch, settings)
     for top in (settings.pod_template, sweep.spec.pod_template):
         template = merge_template(template, top or {})
@@ -67,8 +69,12 @@ def job_for(sweep: Sweep, trial: Trial, settings: Settings, folder_exists: bool 
     _check_containers(spec)
     _allow_chosen_root(spec)
     _grant_resources(container, launch)
-    if not sweep.spec.trainer.bundled:
+    if launch.program:
         _give_home(spec, container)
+        _add_env(
+            container,
+            add_launcher(container, launch.program, container.get("image") == settings.trainer_image),
+        )
         fit_prepare_container(spec, container)
     elif not folder_exists:
         add_folder_container(spec, container, settings)

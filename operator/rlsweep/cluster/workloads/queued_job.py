@@ -6,19 +6,20 @@ between attempts into a ConfigMap. Annotations would not do, because they cannot
 """
 
 from rlsweep.api.base import GROUP
+from rlsweep.api.placeholders import CHECKPOINT
 from rlsweep.api.pod_parts import as_maps, trainer_in
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Attempt
 from rlsweep.api.values import to_json
 from rlsweep.cluster.kube.client import Kube
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PREPARE, ApiError, Object
-from rlsweep.runtime.contract import CHECKPOINT_VARIABLE
+from rlsweep.cluster.workloads.launcher_command import launcher_length
 from rlsweep.runtime.setup import SETUP_VARIABLE
+from rlsweep.runtime.standalone.protocol import CHECKPOINT_VARIABLE
 
 GATE = f"{GROUP}/attempt"
 # On the Job: the template hash of the attempts that it can run, and the name of its ConfigMap.
 TEMPLATE_ANNOTATION, VALUES_ANNOTATION = f"{GROUP}/template", f"{GROUP}/attempt-values"
-_CHECKPOINT = "${trial.checkpoint}"
 
 
 def make_resumable(job: Object, spec: SweepSpec, attempt: Attempt) -> dict[str, str]:
@@ -42,14 +43,18 @@ def make_resumable(job: Object, spec: SweepSpec, attempt: Attempt) -> dict[str, 
         for at, variable in enumerate(container.get("env", [])):
             if variable["name"] in (CHECKPOINT_VARIABLE, SETUP_VARIABLE) and "value" in variable:
                 container["env"][at] = look_up(container, variable["name"], str(variable["value"]))
-    through_config = _CHECKPOINT in to_json([spec.config, *(task.config for task in spec.tasks)])
     # If podTemplate has a command of its own, it holds no placeholders.
-    for at, argument in enumerate(
-        [] if "command" in trainer_in(spec.pod_template) else spec.trainer.command or []
-    ):
-        if _CHECKPOINT in argument or (through_config and "${params." in argument):
-            trainer["env"].append(look_up(trainer, f"RLSWEEP_ARGUMENT_{at}", trainer["command"][at]))
-            trainer["command"][at] = f"$(RLSWEEP_ARGUMENT_{at})"
+    given = [] if "command" in trainer_in(spec.pod_template) else spec.trainer.command or []
+    through_config = CHECKPOINT in to_json([spec.config, *(task.config for task in spec.tasks)])
+    start = launcher_length(trainer["command"]) if given else 0
+    for at, argument in enumerate(trainer["command"][start:] if given else []):
+        if spec.trainer.args:
+            varies = through_config or CHECKPOINT in to_json(given)
+        else:
+            varies = CHECKPOINT in given[at] or (through_config and "${params." in given[at])
+        if varies:
+            trainer["env"].append(look_up(trainer, f"RLSWEEP_ARGUMENT_{at}", argument))
+            trainer["command"][start + at] = f"$(RLSWEEP_ARGUMENT_{at})"
     return values
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import sys
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
@@ -67,6 +68,9 @@ class PodView(View):
     gates: tuple[str, ...]
     # A container other than the trainer's has not exited, and Kubernetes will not stop it.
     has_sidecar: bool
+    image_digest: str | None = None
+    # The hash of the code that its init container unpacked.
+    code_hash: str | None = None
 
     @property
     def gated(self) -> bool:
@@ -80,6 +84,7 @@ class PodView(View):
             self,
             termination=earlier.termination or self.termination,
             start_time=earlier.start_time or self.start_time,
+            image_digest=earlier.image_digest or self.image_digest,
             lost_at=self.lost_at or (None if running else earlier.lost_at),
         )
 
@@ -122,7 +127,22 @@ def pod_view(pod: Object) -> PodView:
             container["name"] != TRAINER and "terminated" not in container["state"]
             for container in status.get("containerStatuses", [])
         ),
+        image_digest=_digest(_status_of(status, TRAINER).get("imageID", "").rpartition("@")[2]),
+        code_hash=_digest(
+            _status_of(status, PREPARE).get("state", {}).get("terminated", {}).get("message", "")
+        ),
     )
+
+
+def _status_of(status: Object, name: str) -> Object:
+    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    return next((container for container in containers if container["name"] == name), {})
+
+
+def _digest(text: str) -> str | None:
+    """Runtimes differ in what they put in front of it. Interned, since all of a sweep's pods share it."""
+    found = re.search(r"(?:sha256:)?([0-9a-f]{64})\Z", text)
+    return sys.intern(f"sha256:{found[1]}") if found else None
 
 
 def _lost_at(status: Object) -> datetime | None:

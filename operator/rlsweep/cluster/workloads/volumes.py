@@ -6,6 +6,8 @@ from rlsweep.api.trial import Trial
 from rlsweep.cluster.kube.resources import Object
 
 SWEEP_DIR, CODE_DIR, WORK_DIR, HOME_DIR = "/rlsweep/sweep", "/rlsweep/code", "/rlsweep/work", "/rlsweep/home"
+# Holds a command's launcher.
+RUNTIME_DIR = "/rlsweep/runtime"
 
 
 def claim_of(folder: str | None) -> str | None:
@@ -16,7 +18,7 @@ def volumes_and_mounts(sweep: Sweep, trial: Trial) -> tuple[list[Object], list[O
     volumes: list[Object] = []
     mounts: list[Object] = []
 
-    def mount(name: str, path: str, source: Object, **options: str) -> None:
+    def mount(name: str, path: str, source: Object, **options: str | bool) -> None:
         volumes.append({"name": f"rlsweep-{name}", **source})
         mounts.append({"name": f"rlsweep-{name}", "mountPath": path, **options})
 
@@ -29,8 +31,20 @@ def volumes_and_mounts(sweep: Sweep, trial: Trial) -> tuple[list[Object], list[O
     mount("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}})
     if not sweep.spec.trainer.bundled:
         mount("home", HOME_DIR, {"emptyDir": {}})
+        mount("runtime", RUNTIME_DIR, {"emptyDir": {}})
     if code := sweep.spec.trainer.code:
-        mount("code", CODE_DIR, {"configMap": {"name": code.config_map_name}})
+        if claim := claim_of(code.uri):
+            path = (code.uri or "").split("/", 3)[3]
+            mount(
+                "code", CODE_DIR, {"persistentVolumeClaim": {"claimName": claim}}, subPath=path, readOnly=True
+            )
+        else:
+            # The bundled trainer downloads code from a bucket itself.
+            mount(
+                "code",
+                CODE_DIR,
+                {"emptyDir": {}} if code.uri else {"configMap": {"name": code.config_map_name}},
+            )
         mount("work", WORK_DIR, {"emptyDir": {}})
     return volumes, mounts
 

@@ -1,5 +1,6 @@
 """All that the planner needs of a finished trial's curve, so that the operator need not keep the curve."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from rlsweep.api.trial import CurvePoint, TrialStatus
+from rlsweep.api.trial import CurvePoint, Provenance, TrialStatus
 
 
 class CurveSummary(NamedTuple):
@@ -33,7 +34,14 @@ def slim(status: TrialStatus) -> SlimStatus:
     fields: dict[str, Any] = dict(status)
     fields |= {"curve": [], "metrics": {}, "resume": None, "curve_summary": summarise(status)}
     fields["progress"] = status.progress.model_copy(update={"tallies": {}})
+    fields["provenance"] = _shared(status.provenance)
     return SlimStatus.model_construct(status.model_fields_set, **fields)
+
+
+@functools.lru_cache(maxsize=256)
+def _shared(provenance: Provenance | None) -> Provenance | None:
+    """One object for all the trials that ran the same code."""
+    return provenance
 
 
 def summarise(status: TrialStatus) -> CurveSummary:

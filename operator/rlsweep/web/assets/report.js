@@ -27,11 +27,15 @@ function showWinner(section, data) {
   else if (best.seeds > 1) drawSeeds(section, data);
   const tied = (best.tiedWith ?? []).map((name) => `${parametersText(data.trials.find((trial) => trial.name === name)?.parameters ?? {})} (${name})`);
   if (tied.length) section.append(element("p", { className: "trouble" }, `Not significantly better than ${tied.slice(0, 2).join(" or ")}${tied.length > 2 ? ` or ${tied.length - 2} more` : ""}.`));
+  if (best.mixedCode) section.append(element("p", { className: "trouble" }, "It was ranked against trials that ran different code."));
+  const { codeHash, gitCommit, gitDirty, imageDigest } = best.provenance ?? {};
+  const ran = [codeHash && `code ${codeHash.slice(0, 19)}`, gitCommit && `commit ${gitCommit.slice(0, 12)}${gitDirty ? " with changes" : ""}`, imageDigest && `image ${imageDigest.slice(0, 19)}`];
   const names = data.parameters.filter((name) => Object.hasOwn(best.parameters, name));
   section.append(
     plainTable(null, names.map((name) => [name, shown(best.parameters[name], 6)])),
     note(`${best.trial}, step ${best.step}`),
     note(best.checkpoint ?? "No checkpoint was kept."),
+    note(ran.filter(Boolean).join(", ")),
   );
 }
 

@@ -1,0 +1,144 @@
+"""`reports: KeyValue`: finds metrics in what a program prints for people, as pairs, tables and bars."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rlsweep.api.scoring import Scoring
+
+_NUMBER = r"[-+\u2212]?(?:(?:[0-9]++(?:\.[0-9]*+)?+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|(?i:nan|inf(?:inity)?)\b)"
+# How NumPy, torch, JAX and TensorFlow print one number.
+_TYPE = r"(?:(?:np|numpy|torch|jnp|tf)\.)?(?:[tT]ensor|(?:Device)?[aA]rray|u?int\d*|b?float\d*|Decimal)"
+_VALUE = re.compile(rf"""((?:(?:{_TYPE})?\(|[\["'$] *+){{0,6}})({_NUMBER})""")
+_CLOSING = re.compile(r"""["']? *+(?:[\])]|, *+(?:[\])]|\w+=))""")
+# What makes the digits before it only a part of the value, and how to say so.
+_AMBIGUOUS = (
+    (re.compile(r"[kKmMGBT](?![A-Za-z/])| [kKM](?![\w=:/-])"), "has a suffix"),
+    (re.compile(r",[0-9][0-9.,]*+(?![\w=:])"), "has a comma"),
+    (re.compile(r":[0-9]"), "is a time or a ratio"),
+    (re.compile(r"(?:[-_.'^]|[A-Za-z]{1,3}[-+]?| ?[*\u00d7] ?)[0-9]"), "is more than one number"),
+)
+_FRACTION = re.compile(r" ?/ ?[0-9]")
+_ROW = re.compile(
+    r"\s*[|\u2502\u2503]([^|\u2502\u2503]++)[|\u2502\u2503]([^|\u2502\u2503]*+)[|\u2502\u2503]\s*"
+)
+_WORD_BEFORE = re.compile(r"(?<![\w=:./-])(?<![=:] )([A-Za-z]+) ['\"]?\Z")
+# With one of these before it, a name means something other than this step's value.
+_RECORDS = {"best", "max", "min", "top", "highest", "lowest", "previous", "prev", "target", "initial"}
+# These tell apart metrics that share a name.
+_KINDS = _RECORDS | {"train", "training", "val", "valid", "validation", "test", "eval", "avg", "mean", "std"}
+_COUNT = re.compile(r"(?<![\w./:])(\d{1,15})(?:/(\d{1,15})\b|it \[)")
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    # None if it was not read.
+    value: float | None
+    # Why it was not read, or why it may be the wrong one.
+    problem: str | None = None
+
+
+class KeyValueParser:
+    """Parses one attempt's lines in order, since a line's meaning can depend on those before it."""
+
+    def __init__(self, scoring: Scoring) -> None:
+        self._names = scoring.metrics
+        self._scored = {metric_spec.metric for metric_spec in scoring.metric_specs.values()}
+        names = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True))) or "(?!)"
+        # A name is whole unless a word runs into it, as in val_loss, val/loss, val-loss and val.loss.
+        self._key = re.compile(rf"""(?<!\w)(?<!\w[/.-])({names})["']?[ \t]*+[=:][ \t]*+""")
+        # The heading in a table, such as "rollout/". None until a table's start has been seen.
+        self._section: str | None = None
+        # By name, the word or the heading under which it was first read.
+        self._kinds: dict[str, str] = {}
+        # By name, the value and the bar's count when it was last read from a bar.
+        self._drawn: dict[str, tuple[float, int | None]] = {}
+        self._last_redraw: tuple[str, int | None] = ("", None)
+
+    def parse(self, line: str, redrawn: bool = False) -> list[Pair]:
+        row = _ROW.fullmatch(line)
+        if line.startswith("---"):
+            self._section = ""
+        pairs = list(self._row(*row.groups())) if row else []
+        pairs = pairs or list(self._pairs(line))
+        return self._news(line, pairs) if redrawn else pairs
+
+    def _row(self, cell: str, value: str) -> Iterator[Pair]:
+        key = cell.strip()
+        if key.endswith("/") and not value.strip():
+            self._section = key
+            return
+        section = self._section if cell.startswith("   ") else ""
+        for name in self._names:
+            heading = name[: name.find("/") + 1] if section is None else section
+            short = _shows(key, name)
+            shown = short or (name.startswith(heading) and _shows(key, name[len(heading) :]))
+            if shown and (pair := self._value(name, value.strip(), 0)):
+                yield self._checked(pair, heading if short and section else "")
+
+    def _pairs(self, line: str) -> Iterator[Pair]:
+        found = []
+        for key in self._key.finditer(line):
+            if pair := self._value(key[1], line, key.end()):
+                before = _WORD_BEFORE.search(line, max(key.start() - 20, 0), key.start())
+                found.append((pair, before[1].lower() if before else ""))
+        words: dict[str, set[str]] = {}
+        for pair, word in found:
+            words.setdefault(pair.name, set()).add(word)
+        for pair, word in found:
+            rivals = words[pair.name]
+            plain = rivals & {""} or rivals - _KINDS or rivals - _RECORDS or rivals
+            if word not in plain or (word in _RECORDS and self._kinds.get(pair.name, word) not in _RECORDS):
+                continue
+            if len(plain) > 1:
+                yield Pair(pair.name, None, f"is printed twice; name one, such as '{max(plain)} {pair.name}'")
+            else:
+                yield self._checked(pair, word if word in _KINDS else "")
+
+    def _checked(self, pair: Pair, kind: str) -> Pair:
+        first = self._kinds.setdefault(pair.name, kind)
+        if first == kind or pair.problem:
+            return pair
+        self._kinds[pair.name] = kind if first in _RECORDS else first
+        one, other = (f"{each} {pair.name}".replace("/ ", "/").strip() for each in (first, kind))
+        return Pair(pair.name, pair.value, f"is printed both as '{one}' and as '{other}'; name only one")
+
+    def _value(self, name: str, line: str, at: int) -> Pair | None:
+        if not (value := _VALUE.match(line, at)):
+            return None
+        problem = next((why for sign, why in _AMBIGUOUS if sign.match(line, value.end())), None)
+        if value[1].strip("\"' $") and not _CLOSING.match(line, value.end()):
+            problem = "is more than one number"
+        # A count such as "epoch: 3/10" is clear enough to stop by, but 9812/10000 is not a score of 9812.
+        elif name in self._scored and _FRACTION.match(line, value.end()):
+            problem = "is a fraction"
+        if problem:
+            return Pair(name, None, f"was ignored because it {problem}; print one plain number")
+        return Pair(name, float(value[2].replace("\u2212", "-")))
+
+    def _news(self, line: str, pairs: list[Pair]) -> list[Pair]:
+        """A bar is drawn again as its count or its clock moves, with the values that it had before."""
+        found = _COUNT.search(line)
+        count, total = (int(found[1]), int(found[2] or -1)) if found else (None, None)
+        (last_line, last_count), self._last_redraw = self._last_redraw, (line, count)
+        news = []
+        for pair in pairs:
+            value, counted = self._drawn.get(pair.name, (None, None))
+            if pair.value is not None and repr(pair.value) == repr(value):
+                if count is None or counted is None:
+                    stale = line == last_line
+                else:
+                    waits = count == counted + 1 and count != last_count
+                    stale = count in (counted, total) or waits
+                if stale:
+                    continue
+            if pair.value is not None:
+                self._drawn[pair.name] = (pair.value, count)
+            news.append(pair)
+        return news
+
+
+def _shows(cell: str, name: str) -> bool:
+    """SB3 cuts a long name short."""
+    return cell == name or (len(cell) > 30 and cell.endswith("...") and name.startswith(cell[:-3]))

@@ -1,0 +1,190 @@
+"""`checkpoints.files`: notices each checkpoint that a program writes, and reports it once it is whole.
+
+A program saves either just after it logs a step's score or just before, so a checkpoint belongs to the
+report that is nearest in time. Until that is known, it is reported only as one to resume from.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import time
+from dataclasses import dataclass
+
+from . import protocol
+from .whole_files import State, is_being_written, is_intact, state_of
+
+COPIES = ".rlsweep-checkpoints"
+_UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".lock", "~")
+_OURS = ("params.json", protocol.PACKAGE_LIST)
+# How long a closed file, and a folder, must stay unchanged if the program gives no sign that it has moved on.
+_QUIET_FILE, _QUIET_FOLDER = 0.5, 3.0
+_SHARE_OF_TIME = 0.1
+
+
+@dataclass
+class _Match:
+    path: str
+    state: State
+    # When it was last written, by our clock. A file server's may differ.
+    time: float
+    # Whether the program had it open when we last looked, before any SIGTERM.
+    open: bool = False
+    # Where it is reported to be, once it is whole.
+    reported: str | None = None
+
+
+class Watcher:
+    def __init__(self, folder: str, pattern: str, kept_copies: int | None) -> None:
+        self._folder, self._pattern, self._kept_copies = folder, pattern, kept_copies
+        self._known = {path: state for path in self._matches() if (state := state_of(path))}
+        self._waiting: dict[str, _Match] = {}
+        self._latest: _Match | None = None
+        self._scanned = self._report_time = time.time()
+        self._has_reported = self._overwrites = False
+        # How many seconds of scanning we can afford at the moment.
+        self._credit = 1.0
+        # The program has been sent SIGTERM.
+        self.stopping = False
+
+    def to_resume_from(self, wanted: str) -> str:
+        """The program may have deleted it in favour of a newer one that was never reported."""
+        if os.path.exists(wanted) and is_intact(wanted):
+            return wanted
+        others = sorted(filter(is_intact, self._known), key=lambda path: self._known[path].modified)
+        if not others:
+            message = f"cannot resume from {wanted}: it is gone or damaged, and no other file matches"
+            raise protocol.Failure(protocol.CHECKPOINT_MISSING, f"{message} checkpoints.files")
+        message = "a checkpoint was gone or damaged, so its trial resumed from the newest other match"
+        protocol.write(1, protocol.note("warning", protocol.CHECKPOINT_MISSING, message))
+        return others[-1]
+
+    def poll(self) -> bytes:
+        """The lines to print now."""
+        if time.time() - self._scanned < 0.05:
+            return b""
+        lines, now = b"", self._scan()
+        for match in self._in_order():
+            quiet = _QUIET_FILE if match.state.files is None else _QUIET_FOLDER
+            new = not match.reported and now - match.time >= quiet and self._take(match)
+            if match.reported and (self.stopping or now - match.time >= match.time - self._report_time):
+                lines += self._settle(match)
+            elif new:
+                lines += self._line(match, "Between")
+        return lines
+
+    def around_report(self) -> tuple[bytes, bytes]:
+        """The lines to print before and after a report that has just arrived."""
+        now = self._scan()
+        whole = [match for match in self._in_order() if match.reported or self._take(match)]
+        earlier = [m for m in whole if self._has_reported and m.time - self._report_time < now - m.time]
+        before = b"".join(map(self._settle, earlier))
+        after = self._settle(whole[-1]) if whole[len(earlier) :] else b""
+        self._report_time, self._has_reported = now, True
+        return before, after
+
+    def at_exit(self, code: int) -> bytes:
+        self._credit = 1
+        self._scan()
+        lines, final = b"", code == 0 and not self.stopping
+        for match in self._in_order():
+            # A signal or an error may have ended it in the middle of a write.
+            sure = code == 0 or (self.stopping and code > 0) or is_intact(match.path, proof=True)
+            if match.reported or (sure and self._take(match, final)):
+                lines += self._settle(match)
+        last = self._latest
+        if final and last and last.reported != last.path and self._known.get(last.path) == last.state:
+            # Nothing will overwrite it now.
+            last.reported = last.path
+            lines += self._line(last, "Between")
+        return lines
+
+    def _matches(self) -> list[str]:
+        found = glob.glob(os.path.join(glob.escape(self._folder), self._pattern), recursive=True)
+        others = {self._folder, *(os.path.join(self._folder, name) for name in _OURS)}
+        return [p for p in map(os.path.normpath, found) if p not in others and not p.endswith(_UNFINISHED)]
+
+    def _scan(self) -> float:
+        now, last = time.time(), self._scanned
+        if self._credit + (now - last) * _SHARE_OF_TIME < 0:
+            return now
+        states = {}
+        for path in self._matches():
+            old = self._known.get(path)
+            # Walking every old folder again would take ever longer.
+            active = path in self._waiting or (self._latest and self._latest.path == path)
+            settled = (
+                old and old.files is not None and not active and re.search(r"\d", os.path.basename(path))
+            )
+            if state := old if settled else state_of(path):
+                states[path] = state
+                if state != old:
+                    self._overwrites |= bool(self._latest and self._latest.path == path and not state.files)
+                    written = min(max(state.modified / 1e9, last), now)
+                    # A write that SIGTERM has interrupted may be closed without being finished.
+                    was_open = path in self._waiting and self._waiting[path].open
+                    still_open = was_open if self.stopping else is_being_written(path)
+                    self._waiting[path] = _Match(path, state, written, still_open)
+        self._known, self._scanned = states, now
+        self._waiting = {path: match for path, match in self._waiting.items() if path in states}
+        self._credit = min(self._credit + (now - last) * _SHARE_OF_TIME, 1) - (time.time() - now)
+        return now
+
+    def _in_order(self) -> list[_Match]:
+        return sorted(
+            self._waiting.values(), key=lambda match: (match.state.modified, len(match.path), match.path)
+        )
+
+    def _take(self, match: _Match, final: bool = False) -> bool:
+        """Whether it is whole. If so, and the program may write to its path again, it is copied."""
+        files, before = match.state.files, self._latest.state.files if self._latest else None
+        if not match.state.size or (not final and (files or 0) < (before or 0)):
+            return False
+        interrupted = self.stopping and match.open and not is_intact(match.path, proof=True)
+        if interrupted or is_being_written(match.path):
+            return False
+        match.open = False
+        if not is_intact(match.path) or state_of(match.path) != match.state:
+            return False
+        numbered = glob.has_magic(self._pattern) and re.search(r"\d", os.path.basename(match.path))
+        stays = final or (numbered and not self._overwrites)
+        match.reported = match.path if stays else self._copy(match)
+        self._latest = match if match.reported else self._latest
+        return match.reported is not None
+
+    def _copy(self, match: _Match) -> str | None:
+        root = os.path.join(self._folder, COPIES)
+        earlier = sorted(filter(str.isdigit, os.listdir(root))) if os.path.isdir(root) else []
+        folder = os.path.join(root, f"{int(earlier[-1]) + 1 if earlier else 1:06d}")
+        target = os.path.join(folder, os.path.relpath(match.path, self._folder))
+        try:
+            os.makedirs(os.path.dirname(target))
+            (shutil.copyfile if match.state.files is None else shutil.copytree)(match.path, target)
+        except OSError as error:
+            shutil.rmtree(folder, ignore_errors=True)
+            if state_of(match.path) != match.state:
+                return None
+            protocol.say(f"cannot copy {match.path}, so it is reported where it is: {error}")
+            return match.path
+        if state_of(match.path) != match.state:
+            shutil.rmtree(folder, ignore_errors=True)
+            return None
+        resumed = os.environ.get(protocol.CHECKPOINT_VARIABLE, "")
+        for name in earlier[: max(len(earlier) + 1 - self._kept_copies, 0)] if self._kept_copies else ():
+            if not resumed.startswith(os.path.join(root, name)):
+                with contextlib.suppress(OSError):
+                    shutil.rmtree(os.path.join(root, name))
+        return target
+
+    def _settle(self, match: _Match) -> bytes:
+        """Report it as the latest report's. Any older match that is still waiting is of no use now."""
+        order = self._in_order()
+        self._waiting = {later.path: later for later in order[order.index(match) + 1 :]}
+        return self._line(match, "AtStep")
+
+    def _line(self, match: _Match, saved: str) -> bytes:
+        path = os.path.relpath(match.reported or "", self._folder)
+        return protocol.line(protocol.MARKER, {"checkpoint": path, "saved": saved})

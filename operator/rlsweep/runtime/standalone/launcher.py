@@ -1,0 +1,81 @@
+"""Starts a command. It becomes the program, unless it has to stay beside it to relay its output."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import sys
+
+from . import protocol
+from .protocol import Failure
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def main(command: list[str]) -> int:
+    # Python ignores these, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        return _launch(command, json.loads(os.environ[protocol.PROGRAM_VARIABLE]))
+    except Failure as failure:
+        protocol.write(1, protocol.note("failure", failure.reason, str(failure)))
+        return 127 if failure.reason == protocol.CANNOT_LAUNCH else 1
+
+
+def _launch(command: list[str], program: dict[str, Any]) -> int:
+    folder = os.environ[protocol.TRIAL_DIR_VARIABLE]
+    if requirements := program.get("pip"):
+        from . import pip_install
+
+        pip_install.activate(pip_install.install(_python_of(command), requirements, os.path.dirname(folder)))
+    hooks = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hooks, os.environ.get("PYTHONPATH")]))
+    if not program.get("inTrialDir"):
+        return _run(command, program, folder)
+    from .code_copy import copy_of_code
+
+    with copy_of_code(os.getcwd(), folder):
+        os.chdir(folder)
+        os.environ["PWD"] = folder
+        return _run(command, program, folder)
+
+
+def _run(command: list[str], program: dict[str, Any], folder: str) -> int:
+    watcher = None
+    if pattern := program.get("checkpointFiles"):
+        from .checkpoint_files import Watcher
+
+        watcher = Watcher(folder, pattern, program.get("keptCopies"))
+        if wanted := os.environ.get(protocol.CHECKPOINT_VARIABLE):
+            os.environ[protocol.CHECKPOINT_VARIABLE] = watcher.to_resume_from(wanted)
+    if checkpoint := os.environ.get(protocol.CHECKPOINT_VARIABLE):
+        command = [*command, *(checkpoint.join(parts) for parts in program.get("resumeArgs", ()))]
+    try:
+        if program["reports"] == "JSON" and not watcher and not program.get("inTrialDir"):
+            os.execvp(command[0], command)
+        from .relay import Relay
+
+        relay = Relay(command, program.get("lead"), watcher, program["forwardSignals"])
+    except OSError as error:
+        message = f"{protocol.CANNOT_START} {command[0]!r}: {error.strerror}; check trainer.command"
+        protocol.write(2, f"{message}\n".encode(errors="replace"))
+        raise Failure(protocol.CANNOT_LAUNCH, message) from None
+    return relay.run()
+
+
+def _python_of(command: list[str]) -> str:
+    """The Python that the program will use, as far as that can be told."""
+    import shutil
+
+    first = [command[0]] if os.path.basename(command[0]).startswith("python") else []
+    if found := shutil.which(command[0]):
+        # A script such as torchrun lies beside its own Python.
+        with open(found if os.access(found, os.R_OK) else os.devnull, "rb") as file:
+            start = file.readline(256)
+        if start.startswith(b"#!/") and b"python" in os.path.basename(start.split()[0]):
+            first.append(os.fsdecode(start.split()[0][2:]))
+    return next(filter(None, map(shutil.which, [*first, "python", "python3"])), sys.executable)

@@ -1,0 +1,59 @@
+"""What passes between rlsweep, the launcher and the hooks. They always come from the same release."""
+
+from __future__ import annotations
+
+import os
+
+# The JSON of a `Program`, from runtime/setup.py.
+PROGRAM_VARIABLE = "RLSWEEP_PROGRAM"
+# A pipe to the launcher, which works even in a process whose own output goes elsewhere.
+PIPE_VARIABLE = "RLSWEEP_REPORT_PIPE"
+# The folder with the packages of trainer.pip.
+PACKAGES_VARIABLE = "RLSWEEP_PACKAGES"
+# A folder that is writable even if a container's root is not.
+SCRATCH_VARIABLE = "RLSWEEP_SCRATCH"
+CHECKPOINT_VARIABLE = "RLSWEEP_CHECKPOINT"
+TRIAL_DIR_VARIABLE = "RLSWEEP_TRIAL_DIR"
+
+MARKER = "RLSWEEP "
+NOTE_MARKER = "rlsweep-note "
+# The first words of the log when the program could not be started at all.
+CANNOT_START = "cannot start"
+
+# In the trial's folder.
+PACKAGE_LIST = "packages.txt"
+# The values for wandb.config, and those for the macro ${args_json_file}.
+WANDB_CONFIG, AGENT_FILE = ".rlsweep-wandb.json", ".rlsweep-args.json"
+
+# Reasons from api/reasons.py, which cannot be imported here.
+BAD_REPORT, CANNOT_LAUNCH, CHECKPOINT_MISSING = "BadReport", "CannotLaunch", "CheckpointMissing"
+INSTALL_FAILED, SETUP_FAILED = "InstallFailed", "SetupFailed"
+
+
+class Failure(Exception):
+    """Ends the attempt before its program starts."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def line(marker: str, content: dict[str, object]) -> bytes:
+    import json
+
+    return f"{marker}{json.dumps(content, ensure_ascii=False)}\n".encode(errors="replace")
+
+
+def note(kind: str, reason: str, message: str) -> bytes:
+    """The line for a `warning` or a `failure`."""
+    return line(NOTE_MARKER, {kind: {"reason": reason, "message": message[:1500]}})
+
+
+def write(descriptor: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def say(text: str) -> None:
+    """Write a line for the user into the trial's log."""
+    write(2, f"rlsweep: {text}\n".encode(errors="replace"))

@@ -1,0 +1,159 @@
+"""Runs the program as a child, and passes on its output in whole lines, with its reports and checkpoints.
+
+A container runtime holds text back until a newline comes, so each redraw of a progress bar gets one here.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from typing import TYPE_CHECKING
+
+from . import protocol
+
+if TYPE_CHECKING:
+    from .checkpoint_files import Watcher
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
+_TICK = 0.1
+_CHUNK = 1 << 16
+# A process that the program leaves behind may never stop writing.
+_DRAIN_SECONDS = 2
+_PR_SET_PDEATHSIG = 1
+_ENDINGS = re.compile(rb"(\r*\n|\r)")
+
+
+class Lines:
+    """Cuts a stream into lines. A redraw becomes a line that starts with a carriage return."""
+
+    def __init__(self) -> None:
+        self._rest, self._redrawn = b"", False
+        # The last redraw was passed on early, so a newline that follows it is not another line.
+        self._ended = False
+
+    def feed(self, data: bytes) -> bytes:
+        data = self._rest + data
+        if not (self._redrawn or self._ended or b"\r" in data):
+            whole, newline, self._rest = data.rpartition(b"\n")
+            result = whole + newline
+        else:
+            *parts, self._rest = _ENDINGS.split(data)
+            result = b"".join(map(self._line, parts[::2], parts[1::2]))
+        if len(self._rest) > _CHUNK:
+            result, self._rest = result + b"\r" * self._redrawn + self._rest, b""
+            self._redrawn = False
+        return result
+
+    def pause(self) -> bytes:
+        """Nothing has come for a moment, so a redraw is complete."""
+        if not (self._redrawn and self._rest):
+            return b""
+        text, self._rest = self._rest, b""
+        return self._line(text, b"\r")
+
+    def end(self) -> bytes:
+        text, self._rest = self._rest, b""
+        return self._line(text, b"\n") if text else b""
+
+    def _line(self, text: bytes, ending: bytes) -> bytes:
+        redrawn, ended, self._redrawn = self._redrawn, self._ended, ending == b"\r"
+        self._ended = self._redrawn and bool(text or ended)
+        if not text and (ended or self._redrawn):
+            return b""
+        return b"\r" * bool(text and (redrawn or self._redrawn)) + text + b"\n"
+
+
+class Relay:
+    def __init__(self, command: list[str], lead: str | None, watcher: Watcher | None, forward: bool) -> None:
+        """Unless it is to `forward` signals, they are sent to its whole process group."""
+        # A table shows only the last part of a metric's name.
+        self._lead, self._watcher = (lead or "").rpartition("/")[2].encode(), watcher
+        self._forward = forward
+        self._child: subprocess.Popen[bytes] | None = None
+        self._signals: list[int] = []
+        self._wake, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in _SIGNALS:
+            signal.signal(number, self._on_signal)
+        self._scratch = tempfile.TemporaryDirectory(
+            prefix="rlsweep-", dir=os.environ.get(protocol.SCRATCH_VARIABLE)
+        )
+        pipe = os.environ[protocol.PIPE_VARIABLE] = os.path.join(self._scratch.name, "reports")
+        os.mkfifo(pipe)
+        # Also for writing, so that it never reads as ended.
+        reports = os.open(pipe, os.O_RDWR)
+        # A debugger needs the terminal itself.
+        output = None if os.isatty(0) and os.isatty(1) else subprocess.PIPE
+        child = self._child = subprocess.Popen(
+            command, stdout=output, stderr=output, preexec_fn=_die_with_parent
+        )
+        for early in self._signals:
+            child.send_signal(early)
+        sources = [(stream.fileno(), to) for stream, to in ((child.stdout, 1), (child.stderr, 2)) if stream]
+        self._streams = {source: (Lines(), to) for source, to in [*sources, (reports, 1)]}
+        self._heard = dict.fromkeys(self._streams, 0.0)
+
+    def run(self) -> int:
+        assert self._child
+        with self._scratch:
+            while (code := self._child.poll()) is None:
+                self._copy(_TICK)
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            # However long the log takes to accept it, all that the program itself wrote is passed on.
+            for _ in range(32):
+                self._copy(0)
+            while time.monotonic() < deadline and self._copy(0):
+                pass
+        for lines, target in self._streams.values():
+            self._pass_on(target, lines.end())
+        if self._watcher:
+            protocol.write(1, self._watcher.at_exit(code))
+        return code if code >= 0 else 128 - code
+
+    def _copy(self, timeout: float) -> bool:
+        ready = select.select([self._wake, *self._heard], [], [], timeout)[0]
+        if self._wake in ready:
+            os.read(self._wake, _CHUNK)
+        for source, heard in list(self._heard.items()):
+            lines, target = self._streams[source]
+            if source not in ready:
+                self._pass_on(target, lines.pause() if time.monotonic() - heard >= _TICK else b"")
+            elif data := os.read(source, _CHUNK):
+                self._heard[source] = time.monotonic()
+                self._pass_on(target, lines.feed(data))
+            else:
+                del self._heard[source]
+        if self._watcher and self._child and self._child.poll() is None:
+            protocol.write(1, self._watcher.poll())
+        return bool(ready)
+
+    def _pass_on(self, target: int, data: bytes) -> None:
+        if data and self._watcher and self._lead in data:
+            before, after = self._watcher.around_report()
+            data = before + data + after
+        protocol.write(target, data)
+
+    def _on_signal(self, number: int, _: object) -> None:
+        if self._watcher and number == signal.SIGTERM:
+            self._watcher.stopping = True
+        if self._child is None:
+            self._signals.append(number)
+        elif self._forward:
+            self._child.send_signal(number)
+
+
+def _die_with_parent() -> None:
+    with contextlib.suppress(ImportError, OSError):
+        if sys.platform == "linux":
+            import ctypes
+
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL), 0, 0, 0)

@@ -1,0 +1,80 @@
+"""Gets the user's code and the packages of trainer.pip in place, before any of them is imported."""
+
+import os
+import site
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from rlsweep.api import reasons
+from rlsweep.metrics.reports import Note
+from rlsweep.runtime import prepare
+from rlsweep.runtime.setup import Setup
+from rlsweep.runtime.standalone import pip_install, protocol
+from rlsweep.runtime.standalone.hooks import list_packages
+from rlsweep_trainer import output
+from rlsweep_trainer.failures import Failure
+
+
+def set_up(setup: Setup, folder: Path) -> None:
+    """With trainer.pip, this restarts the process, which has imported packages that pip may replace."""
+    assert setup.training
+    if packages := os.environ.get(protocol.PACKAGES_VARIABLE):
+        site.addsitedir(packages)
+    else:
+        if setup.code and setup.code_uri:
+            _download_code(setup.code_uri, Path(setup.code))
+        if unpacked := prepare.prepare(setup, folder):
+            output.send(Note(code_hash=unpacked))
+        if setup.training.pip:
+            pip_install.activate(_install(setup.training.pip, folder.parent, setup.training.uri))
+            os.execv(sys.executable, [sys.executable, "-m", "rlsweep_trainer"])
+    list_packages(str(folder))
+
+
+def _download_code(uri: str, target: Path) -> None:
+    from rlsweep.runtime import buckets
+    from rlsweep_trainer.storage.bucket_folder import translating_errors
+
+    source = f"{uri.partition('://')[2]}/{prepare.CODE_ARCHIVE}"
+    with translating_errors(uri):
+        if not buckets.exists(store := buckets.connect(uri), source):
+            message = f"{uri} holds no {prepare.CODE_ARCHIVE}; send the code again with rlsweep submit --code"
+            raise Failure(reasons.SETUP_FAILED, message)
+        buckets.download(store, source, target / prepare.CODE_ARCHIVE)
+
+
+def _install(requirements: list[str], sweep_folder: Path, uri: str | None) -> Path:
+    try:
+        environment = pip_install.Environment(sys.executable, requirements, str(sweep_folder))
+        if uri and not environment.is_installed:
+            _share_through_bucket(environment, f"{uri.rpartition('/')[0]}/{pip_install.FOLDER}")
+        environment.install()
+    except protocol.Failure as failure:
+        raise Failure(failure.reason, str(failure)) from None
+    return environment.folder
+
+
+def _share_through_bucket(environment: pip_install.Environment, uri: str) -> None:
+    """Pods that use a bucket share no folder, so the first to install leaves an archive for later ones."""
+    from rlsweep.runtime import buckets
+    from rlsweep_trainer.storage.bucket_folder import translating_errors
+
+    key = f"{uri.partition('://')[2]}/{environment.folder.name}.tar"
+    environment.folder.parent.mkdir(exist_ok=True)
+    with translating_errors(uri), tempfile.TemporaryDirectory(dir=environment.folder.parent) as scratch:
+        store, packed, draft = buckets.connect(uri), Path(scratch, "packages.tar"), Path(scratch, "draft")
+        if buckets.exists(store, key):
+            buckets.download(store, key, packed)
+            with tarfile.open(packed) as archive:
+                # It holds code that this trial is about to run anyway, and links to the image's Python.
+                archive.extraction_filter = lambda member, _: member
+                archive.extractall(draft)
+            if not environment.folder.exists():
+                draft.rename(environment.folder)
+            return
+        environment.install()
+        with tarfile.open(packed, "w") as archive:
+            archive.add(environment.folder, ".")
+        buckets.upload_whole(store, packed, key)
