@@ -1,10 +1,13 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from command_line import Laptop
 
+# As if the virtual environment were active, so that a command's `python` has its libraries.
+os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["WANDB_MODE"] = "offline"

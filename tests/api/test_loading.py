@@ -7,7 +7,7 @@ import yaml
 from bad_sweeps import BAD_SPECS
 from rlsweep.api.crds import generated_files
 from rlsweep.api.kubectl_yaml import plain_scalar
-from rlsweep.api.loading import BadInput, InvalidSweep, parse_sweep
+from rlsweep.api.loading import BadInput, InvalidSweep, load_documents, parse_sweep
 from rlsweep.client.definition import load_file
 from rlsweep.client.preview import preview
 from sweeps import ROOT, grid, manifest
@@ -125,3 +125,22 @@ def test_every_example_loads(path):
 def test_an_expression_that_yaml_cut_at_its_comma_is_explained():
     with pytest.raises(InvalidSweep, match="in quotes, as it has a comma"):
         parse_sweep(manifest(parameters=[yaml.safe_load("{name: z, expression: max(x, 9)}")]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"a: &a {'x' * 40_000}\nb: [{'*a,' * 3000}]",
+        ("a: &a [" + "1," * 100 + "]\nb: &b [" + "*a," * 60 + "]\nc: [" + "*b," * 60 + "]\n---\n") * 80,
+        "a: &a [*a]",
+    ],
+    ids=["bytes", "documents", "itself"],
+)
+def test_aliases_are_refused_before_they_are_expanded(tmp_path, text):
+    (tmp_path / "sweep.yaml").write_text(text)
+    start = time.process_time()
+    with pytest.raises(
+        BadInput, match=r"sweep.yaml:\d+: (expands .* use fewer aliases|is nested without end)"
+    ):
+        load_documents(tmp_path / "sweep.yaml")
+    assert time.process_time() - start < 2

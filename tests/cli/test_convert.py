@@ -242,3 +242,42 @@ def test_a_tune_experiment_with_samples_and_a_seed_gives_a_valid_sweep(tmp_path,
     assert yaml.safe_load(result.stdout)["spec"].get("repeats") == repeats
     file.write_text(result.stdout)
     assert cli_json("validate", file)[0]["total"] == (repeats or 2)
+
+
+@pytest.mark.parametrize(
+    ("macro", "reading"),
+    [
+        ("${args}", "p.add_argument('--norm', type=lambda s: s == 'True'); norm = p.parse_args().norm"),
+        (
+            "${args_no_boolean_flags}",
+            "p.add_argument('--norm', action='store_true'); norm = p.parse_args().norm",
+        ),
+        ("${args_json_file}", "norm = json.load(open(sys.argv[1]))['norm']"),
+        (
+            "--quiet",
+            "import wandb; wandb.init(config={'norm': 5}).log({'norm': (norm := wandb.config.norm)})",
+        ),
+    ],
+)
+def test_a_wandb_script_gets_its_booleans_with_no_edit(convert, tmp_path, macro, reading):
+    start = "import argparse, json, sys; p = argparse.ArgumentParser()"
+    (tmp_path / "train.py").write_text(f"{start}\n{reading}\nprint(f'norm={{int(norm)}}')")
+    _, notes = convert(
+        "program: train.py\nmethod: grid\nmetric: {name: norm, goal: maximize}\n"
+        f"parameters: {{norm: {{values: [false, true]}}}}\n"
+        f"command: ['${{interpreter}}', '${{program}}', '{macro}']"
+    )
+    assert [trial["status"]["value"] for trial in run_converted(tmp_path, "old")] == [0, 1] and not notes
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_katibs_tensorboard_collector_is_captured_in_a_folder_of_the_trials_own(convert, named):
+    given = yaml.safe_load(KATIB)
+    place = {"fileSystemPath": {"path": "/katib/logs/", "kind": "Directory"}}
+    given["spec"]["metricsCollectorSpec"] = {"collector": {"kind": "TensorFlowEvent"}, "source": place}
+    [container, *_] = given["spec"]["trialTemplate"]["trialSpec"]["spec"]["template"]["spec"]["containers"]
+    container["command"] += ["--logs=/katib/logs/a"] * named
+    spec, notes = convert(json.dumps(given))
+    assert spec["trainer"]["reports"] == "TensorBoard" and "fileSystemPath" not in notes
+    assert ("--logs=${trial.dir}/tensorboard/a" in spec["trainer"]["command"]) == named
+    assert ('"mountPath": "/katib/logs"' in json.dumps(spec)) != named

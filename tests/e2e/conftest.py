@@ -1,8 +1,10 @@
+import json
 import os
 import uuid
 
 import pytest
 
+from command_line import RLSWEEP
 from tenant import Tenant, kubectl_proxy, run
 
 
@@ -29,3 +31,17 @@ def tenant(proxy):
     yield tenant
     # Released volumes would slow down the binding of every later claim.
     run("kubectl", "delete", "--wait=false", f"namespace/{tenant.name}", *tenant.volumes)
+
+
+@pytest.fixture
+def user(tenant, tmp_path):
+    """The start of a command line, for a user who has the built-in edit role in the namespace and no more."""
+    tenant.kubectl("create", "serviceaccount", "user")
+    tenant.kubectl(
+        "create", "rolebinding", "user", "--clusterrole=edit", f"--serviceaccount={tenant.name}:user"
+    )
+    config = json.loads(run("kubectl", "config", "view", "--minify", "--flatten", "-o", "json").stdout)
+    config["users"][0]["user"] = {"token": tenant.kubectl("create", "token", "user").stdout.strip()}
+    config["contexts"][0]["context"]["namespace"] = tenant.name
+    (tmp_path / "kubeconfig").write_text(json.dumps(config))
+    return [RLSWEEP, "--kubeconfig", str(tmp_path / "kubeconfig")]

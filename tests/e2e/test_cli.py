@@ -4,9 +4,6 @@ import json
 import subprocess
 from urllib.parse import urlsplit
 
-import pytest
-
-from command_line import RLSWEEP
 from socks_proxy import SocksProxy
 from sweeps import SCORE, STEPPER, grid, manifest, python, reports_in
 from tenant import PLAIN_IMAGE, WORKERS, run
@@ -22,20 +19,6 @@ for step in (1, 2):
     metrics = {"score": x * factor, "loss": x * step}
     print("RLSWEEP", json.dumps({"checkpoint": f"c{step}", "metrics": metrics}))
 """
-
-
-@pytest.fixture
-def user(tenant, tmp_path):
-    """The start of a command line."""
-    tenant.kubectl("create", "serviceaccount", "user")
-    tenant.kubectl(
-        "create", "rolebinding", "user", "--clusterrole=edit", f"--serviceaccount={tenant.name}:user"
-    )
-    config = json.loads(run("kubectl", "config", "view", "--minify", "--flatten", "-o", "json").stdout)
-    config["users"][0]["user"] = {"token": tenant.kubectl("create", "token", "user").stdout.strip()}
-    config["contexts"][0]["context"]["namespace"] = tenant.name
-    (tmp_path / "kubeconfig").write_text(json.dumps(config))
-    return [RLSWEEP, "--kubeconfig", str(tmp_path / "kubeconfig")]
 
 
 def write(file, trainer, *others, **spec):

@@ -9,6 +9,7 @@ from tenant import WORKERS
 # It must be given the same checkpoint as an argument and as a variable, and waits after each two steps.
 PROGRAM = """
 assert sys.argv[1] == "--from=" + (resume or "")
+assert sys.argv[2:] == (["--resume", resume] if resume else [])
 params["hold"] = int(open(resume).read()) + 3 if resume else 3
 """
 
@@ -38,7 +39,7 @@ def running_on(tenant):
 def test_an_evicted_job_keeps_its_place_and_resumes_from_the_latest_checkpoint(
     tenant, tmp_path, default_queue
 ):
-    trainer = python(PROGRAM + STEPPER)
+    trainer = python(PROGRAM + STEPPER) | {"resumeArgs": ["--resume", "${trial.checkpoint}"]}
     trainer["command"].append("--from=${trial.checkpoint}")
     with kueue_stand_in(tenant, tmp_path, default_queue) as kueue:
         tenant.submit(

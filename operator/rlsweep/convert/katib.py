@@ -179,6 +179,7 @@ def _collector(given: Fields, metric: str) -> str | None:
     if kind == "TensorFlowEvent":
         place = source.child("fileSystemPath")
         place.take("kind")
+        collector.note("kind", "only the SummaryWriter of torch or tensorboardX is captured, not tf.summary")
         return place.take("path", str, _EVENTS_FOLDER).rstrip("/") or _EVENTS_FOLDER
     if kind != "StdOut":
         collector.note("kind", f"{kind} is not supported, because only a trial's output is read; {cure}")

@@ -33,6 +33,7 @@ class _Match:
     time: float
     # Whether the program had it open when we last looked, before any SIGTERM.
     open: bool = False
+    looked: float = 0
     # Where it is reported to be, once it is whole.
     reported: str | None = None
 
@@ -69,7 +70,12 @@ class Watcher:
         lines, now = b"", self._scan()
         for match in self._in_order():
             quiet = _QUIET_FILE if match.state.files is None else _QUIET_FOLDER
-            new = not match.reported and now - match.time >= quiet and self._take(match)
+            due = not match.reported and now - max(match.time, match.looked) >= quiet
+            if due and match.open:
+                # A program that dies closes its files too, so it must outlive the closing for a while.
+                match.open, match.looked = is_being_written(match.path) or self.stopping, now
+                continue
+            new = due and self._take(match)
             if match.reported and (self.stopping or now - match.time >= match.time - self._report_time):
                 lines += self._settle(match)
             elif new:
@@ -143,10 +149,11 @@ class Watcher:
         files, before = match.state.files, self._latest.state.files if self._latest else None
         if not match.state.size or (not final and (files or 0) < (before or 0)):
             return False
-        interrupted = self.stopping and match.open and not is_intact(match.path, proof=True)
-        if interrupted or is_being_written(match.path):
+        if is_being_written(match.path):
+            match.open |= not self.stopping
             return False
-        match.open = False
+        if self.stopping and match.open and not is_intact(match.path, proof=True):
+            return False
         if not is_intact(match.path) or state_of(match.path) != match.state:
             return False
         numbered = glob.has_magic(self._pattern) and re.search(r"\d", os.path.basename(match.path))

@@ -23,6 +23,7 @@ def patch(wandb: Any) -> None:
     run_class.log = _logging(run_class.log)
     if "WandB" not in capture.captured:
         return
+    os.environ.setdefault("WANDB_DIR", os.environ[protocol.TRIAL_DIR_VARIABLE])
     summary = wandb.sdk.wandb_summary.Summary
     summary.update = _summarising(summary.update)
     init, login = wandb.init, wandb.login
@@ -43,16 +44,23 @@ def patch(wandb: Any) -> None:
             named["mode"] = "offline"
         if named.get("sync_tensorboard") or named.get("tensorboard"):
             capture.captured.add("TensorBoard")
-        os.environ.setdefault("WANDB_DIR", os.environ[protocol.TRIAL_DIR_VARIABLE])
         run = init(*given, **named)
         _fill_config(run.config)
         if getattr(run.log, "__func__", None) is not run_class.log:
-            # A disabled run has a log of its own.
-            own = _logging(lambda _, *given, log=run.log, **named: log(*given, **named))
-            run.log = wandb.log = functools.partial(own, run)
+            _capture_disabled(wandb, run)
         return run
 
     wandb.init, wandb.login = start, log_in
+
+
+def _capture_disabled(wandb: Any, run: Any) -> None:
+    """A disabled run has a log of its own, which only fills its own kind of summary."""
+    summary = type(run.summary)
+    if not hasattr(summary.update, "__wrapped__"):
+        summary.update = _summarising(summary.update)
+        summary.__setitem__ = summary.__setattr__ = lambda self, name, value: self.update({name: value})
+    log = _logging(lambda _, data, *given, **named: summary.update.__wrapped__(run.summary, data))
+    run.log = wandb.log = functools.partial(log, run)
 
 
 def _has_account(wandb: Any) -> bool:
