@@ -54,7 +54,8 @@ bench: setup
 	benchmarks/offline.sh $(BIN)/python benchmarks/local.py
 	benchmarks/offline.sh $(BIN)/python benchmarks/scale/measure.py
 	tests/cluster.sh up
-	tests/cluster.sh run $(BIN)/python benchmarks/pods.py && tests/cluster.sh run $(BIN)/python benchmarks/quota.py; \
+	tests/cluster.sh run $(BIN)/python benchmarks/pods.py && tests/cluster.sh run $(BIN)/python benchmarks/quota.py \
+	  && tests/cluster.sh run $(BIN)/python benchmarks/scripts.py; \
 	  status=$$?; tests/cluster.sh down; exit $$status
 
 generate: setup

@@ -29,6 +29,10 @@ jobs:
       - name: Install the S3 server
         run: |
           "$CONDA/bin/conda" create -qy -p "$HOME/.cache/rlsweep-tools" --override-channels -c conda-forge seaweedfs
+      - name: Install the oldest Python that a user's program may have
+        run: |
+          "$CONDA/bin/conda" create -qy -p "$HOME/python39" --override-channels -c conda-forge python=3.9 tensorboardx
+          echo "RLSWEEP_TEST_PYTHON39=$HOME/python39/bin/python" >>"$GITHUB_ENV"
       - name: Install torch's CPU build
         run: |
           python -m venv .venv

@@ -116,3 +116,8 @@ def test_any_script_gives_a_valid_sweep(tmp_path_factory, calls):
         "python",
         "train.py",
     ]
+
+
+def test_a_script_for_an_old_gymnasium_gets_one(tmp_path):
+    source = "import gymnasium, tyro\nif track:\n import wandb\nif 'final_info' in infos: print('reward=1')"
+    assert init(tmp_path, source)[0].trainer.pip == ["tyro", "gymnasium<1"]

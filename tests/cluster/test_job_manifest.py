@@ -203,3 +203,29 @@ def test_any_template_gives_a_job_or_is_refused_by_name(trainer, pod, metadata):
         claims = [volume.get("persistentVolumeClaim") for volume in volumes]
         assert sum(isinstance(claim, dict) and claim.get("claimName") == "claim" for claim in claims) <= 1
     assert play.sweep.to_dict() == before
+
+
+@pytest.mark.parametrize(
+    ("trainer", "memory", "first"),
+    [
+        ({"command": ["/opt/conda/bin/python3.9", "a.py"]}, "1Gi", ["/opt/conda/bin/python3.9", "-S"]),
+        ({"command": ["bash", "a.sh"]}, "1Gi", ["bash", "-c"]),
+        ({"command": ["train", "a"], "reports": "TensorBoard"}, "32Mi", ["/bin/sh", "-c"]),
+        # The image may have no shell, or no memory to spare.
+        ({"command": ["train", "a"], "reports": "KeyValue"}, "1Gi", ["train", "a"]),
+        ({"command": ["python", "a.py"]}, "32Mi", ["python", "a.py"]),
+    ],
+)
+def test_the_launcher_is_used_only_where_it_is_safe_or_needed(trainer, memory, first):
+    pod = pod_of(trainer=trainer | {"image": "theirs"}, resources={"limits": {"memory": memory}})
+    command = pod["containers"][0]["command"]
+    assert (command[:2], command[-2:]) == (first, trainer["command"])
+
+
+@pytest.mark.parametrize(
+    "start", [[sys.executable, "-c", "import sys; print(sys.argv[1])"], ["sh", "-c", 'echo "$0"']]
+)
+def test_a_command_still_runs_if_an_older_init_container_brings_no_launcher(start):
+    command = pod_of(trainer={"command": [*start, "$(a) $$ 'b"]})["containers"][0]["command"]
+    as_the_kubelet_runs_it = [word.replace("$$", "$") for word in command]
+    assert subprocess.run(as_the_kubelet_runs_it, capture_output=True, text=True).stdout == "$(a) $$ 'b\n"

@@ -29,6 +29,7 @@ def test_a_sweep_from_apply_to_deletion(tenant):
         "step": 2,
         "checkpoint": uri,
         "checkpointStep": 2,
+        "provenance": trials[1]["status"]["provenance"],
     }
     assert (status["best"], tenant.file(uri).read_text()) == (best, "2")
     assert (tenant.job_outcomes(), len(tenant.children("pods"))) == (["Complete"] * 3, 3)

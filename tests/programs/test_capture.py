@@ -203,3 +203,12 @@ def test_a_progress_bar_is_read_whole_and_as_it_is_drawn(laptop):
     slow = manifest("slow", trainer=trainer, config={"n": 9, "pause": 300}, objective=loss, stop={"step": 1})
     assert laptop.run(slow, timeout=120)["status"]["best"]["step"] == 1
     assert "RAN TO THE END" not in cli("logs", laptop.runs / "slow").stdout
+
+
+@pytest.mark.parametrize("name", ["python", "python3"])
+def test_a_shell_script_that_replaces_pythonpath_is_captured_too(laptop, name):
+    (laptop.path / "lib").mkdir()
+    (laptop.path / "lib/sitecustomize.py").write_text("VALUE = 42")
+    (laptop.path / "train.py").write_text(CHILDREN)
+    trainer = {"command": ["sh", "-c", f"PYTHONPATH=lib {name} train.py score"], "reports": "TensorBoard"}
+    assert laptop.run(manifest(trainer=trainer, objective=SCORE))["status"]["best"]["value"] == 42

@@ -1,14 +1,19 @@
 """Which code each trial ran, and the marks on a sweep whose trials ran different code."""
 
+import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from command_line import until
 from in_process import cli
 from playground import Playground
+from rlsweep.api.trial import Provenance
 from rlsweep.client.artifacts.packing import CodeFolder
+from rlsweep.local.code_record import CodeRecord
+from rlsweep.runtime.standalone.code_copy import copy_of_code
 from sweeps import SCORE, STEPPER, condition, grid, manifest, python
 
 SCRIPT = """import os
@@ -102,3 +107,21 @@ def test_an_edited_command_counts_but_not_one_that_only_failed():
         play.outcome == outcome
         and "2 versions of the trainer.command" in play.status.condition("Degraded").message
     )
+
+
+def test_version_1_of_the_stored_formats_still_opens(tmp_path):
+    """A change to how code is hashed would mark every sweep that is resumed after an upgrade as mixed."""
+    stored, code, trial = Path(__file__).with_name("stored"), tmp_path / "code", tmp_path / "trial"
+    for folder in (code, trial):
+        folder.mkdir()
+        (folder / "train.py").write_text("pass\n")
+    wanted = "sha256:df2215d5294df420619a7ca13017ea9e96f3dff8f9572fc5238537ee5bc7ca85"
+    assert CodeFolder(code).hash == wanted
+    (code / "output.csv").write_text("1")
+    record = CodeRecord(code, Path(shutil.copy(stored / "code-1.json", tmp_path)))
+    assert record.describe(Provenance()).code_hash == wanted
+
+    shutil.copy(stored / "copies-1.json", trial / ".rlsweep-code.json")
+    (code / "train.py").write_text("newer")
+    with copy_of_code(str(code), str(trial)):
+        assert (trial / "train.py").read_text() == "newer"

@@ -90,6 +90,9 @@ def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
     modules = [re.split("[.:]", path)[0] for path in paths if path and ":" in path]
     names = [name for module in modules for name in (f"{module}.py", module)]
     names += [argument.removeprefix("./") for argument in trainer.command or [] if argument.endswith(".py")]
+    names += [
+        entry.split()[-1].removeprefix("./") for entry in trainer.pip or () if entry.startswith(("-r ", "./"))
+    ]
     here = {entry.name for entry in folder.iterdir()}
     return next((name for name in names if name.partition("/")[0] in here), None)
 

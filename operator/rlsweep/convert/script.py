@@ -42,7 +42,9 @@ class Script:
     # A glob for each path that it saves to.
     saves: list[str] = field(default_factory=list)
     imports: set[str] = field(default_factory=set)
-    # The names of its calls and keyword arguments.
+    # Those that it imports only in some cases.
+    optional_imports: set[str] = field(default_factory=set)
+    # The names of its calls and keyword arguments, and its strings.
     words: set[str] = field(default_factory=set)
 
 
@@ -81,6 +83,13 @@ class _Reader:
                 self.script.imports |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 self.script.imports.add(node.module.partition(".")[0])
+        always = "".join(
+            ast.unparse(n) + "\n" for n in tree.body if isinstance(n, ast.Import | ast.ImportFrom)
+        )
+        self.script.optional_imports = self.script.imports - set(re.findall(r"\w+", always))
+        self.script.words |= {
+            n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
+        }
         for call in (node for node in nodes if isinstance(node, ast.Call)):
             self._read_call(call)
 

@@ -159,7 +159,15 @@ def _around(option: Option, kind: str) -> dict[str, Any] | None:
 def _pip(script: Script, folder: Path, reports: str) -> list[str]:
     if (folder / "requirements.txt").is_file():
         return ["  # Installed once for the sweep.", '  pip: ["-r requirements.txt"]']
-    wanted = [package for module, package in _PACKAGES.items() if module in script.imports]
+    needed = script.imports - (script.optional_imports & {"wandb"} if reports != "WandB" else set())
+    wanted = [package for module, package in _PACKAGES.items() if module in needed]
+    if (
+        "gymnasium" in script.imports
+        and "final_info" in script.words
+        and "autoreset_mode" not in script.words
+    ):
+        # With a later version, such a script never sees an episode end.
+        wanted.append("gymnasium<1")
     wanted += ["tensorboard"] * (reports == "TensorBoard" and "tensorboardX" not in script.imports)
     return [
         "  # Installed once for the sweep, unless they are there already.",

@@ -18,8 +18,8 @@ from rlsweep.metrics.resumed_steps import trial_step
 from rlsweep.metrics.trial_warnings import check_metrics, warn
 
 # After this many steps, a metric that the Sweep names and the trial never printed is likely a typo. A
-# logger's reports are single values, and an evaluation may come only after very many of them.
-_PATIENCE, _LOGGER_PATIENCE = 10, 100_000
+# logger's reports are single values, and an evaluation may come only after many of them.
+_PATIENCE, _LOGGER_PATIENCE = 10, 5_000
 # How many lines are searched for the one that explains a failure. Many may follow it.
 _LINES_KEPT, _KEPT_LENGTH = 150, 1_000
 

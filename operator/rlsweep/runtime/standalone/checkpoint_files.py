@@ -37,6 +37,11 @@ class _Match:
     # Where it is reported to be, once it is whole.
     reported: str | None = None
 
+    @property
+    def age(self) -> tuple[int, int, str]:
+        """Sorts the oldest first, and ckpt-9 before a ckpt-10 that has the same time."""
+        return self.state.modified, len(self.path), self.path
+
 
 class Watcher:
     def __init__(self, folder: str, pattern: str, kept_copies: int | None) -> None:
@@ -140,9 +145,7 @@ class Watcher:
         return now
 
     def _in_order(self) -> list[_Match]:
-        return sorted(
-            self._waiting.values(), key=lambda match: (match.state.modified, len(match.path), match.path)
-        )
+        return sorted(self._waiting.values(), key=lambda match: match.age)
 
     def _take(self, match: _Match, final: bool = False) -> bool:
         """Whether it is whole. If so, and the program may write to its path again, it is copied."""
@@ -164,7 +167,7 @@ class Watcher:
 
     def _copy(self, match: _Match) -> str | None:
         root = os.path.join(self._folder, COPIES)
-        earlier = sorted(filter(str.isdigit, os.listdir(root))) if os.path.isdir(root) else []
+        earlier = sorted(map(os.path.basename, glob.glob(os.path.join(glob.escape(root), "[0-9]" * 6))))
         folder = os.path.join(root, f"{int(earlier[-1]) + 1 if earlier else 1:06d}")
         target = os.path.join(folder, os.path.relpath(match.path, self._folder))
         try:
@@ -188,8 +191,7 @@ class Watcher:
 
     def _settle(self, match: _Match) -> bytes:
         """Report it as the latest report's. Any older match that is still waiting is of no use now."""
-        order = self._in_order()
-        self._waiting = {later.path: later for later in order[order.index(match) + 1 :]}
+        self._waiting = {path: other for path, other in self._waiting.items() if other.age > match.age}
         return self._line(match, "AtStep")
 
     def _line(self, match: _Match, saved: str) -> bytes:

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
 def main(command: list[str]) -> int:
     # Python ignores these, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -32,8 +35,10 @@ def _launch(command: list[str], program: dict[str, Any]) -> int:
         from . import pip_install
 
         pip_install.activate(pip_install.install(_python_of(command), requirements, os.path.dirname(folder)))
-    hooks = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+    hooks = os.path.join(_HERE, "path")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hooks, os.environ.get("PYTHONPATH")]))
+    if (requirements or program["reports"] in ("TensorBoard", "WandB")) and not _is_python(command[0]):
+        _add_shims()
     if not program.get("inTrialDir"):
         return _run(command, program, folder)
     from .code_copy import copy_of_code
@@ -67,11 +72,23 @@ def _run(command: list[str], program: dict[str, Any], folder: str) -> int:
     return relay.run()
 
 
+def _is_python(program: str) -> bool:
+    return os.path.basename(program).startswith("python")
+
+
+def _add_shims() -> None:
+    """Shell scripts often set PYTHONPATH, so have the Python that they start put our part of it back."""
+    import shutil
+
+    shims = [os.path.join(_HERE, "shims", name) for name in ("python", "python3") if shutil.which(name)]
+    os.environ["PATH"] = os.pathsep.join([*shims, os.environ.get("PATH", os.defpath)])
+
+
 def _python_of(command: list[str]) -> str:
     """The Python that the program will use, as far as that can be told."""
     import shutil
 
-    first = [command[0]] if os.path.basename(command[0]).startswith("python") else []
+    first = [command[0]] if _is_python(command[0]) else []
     if found := shutil.which(command[0]):
         # A script such as torchrun lies beside its own Python.
         with open(found if os.access(found, os.R_OK) else os.devnull, "rb") as file:

@@ -131,6 +131,9 @@ def _run(command: list[str], lock: int) -> None:
         for line in process.stdout or ():
             lines.append(line.decode(errors="replace").strip())
             protocol.write(2, b"pip: " + line)
+    if process.returncode < 0:
+        # An OSError is not passed on to the waiting trials, so one of them tries in its turn.
+        raise InterruptedError(f"pip was ended by signal {-process.returncode}, perhaps for lack of memory")
     if process.returncode:
         retries = [line for line in lines if line.startswith("WARNING: Retrying")][-1:]
         errors = list(dict.fromkeys(line[:400] for line in lines if _ERROR.match(line))) or lines[-5:]
