@@ -1,4 +1,4 @@
-"""How soon and how fast a logger is captured, and how long large code takes. Run under `tests/cluster.sh run`.
+"""How quickly a logger is captured, and large code is sent. Run under `tests/cluster.sh run`.
 
 Usage: scripts.py [delay] [rate] [upload]
 """

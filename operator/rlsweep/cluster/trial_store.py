@@ -51,7 +51,9 @@ class TrialStore:
         self.names_by_uid: dict[str, str] = {}
 
     def changed(self, trial: Trial, urgent: bool = True, event: Event | None = None) -> None:
-        due = self._context.now() + timedelta(seconds=0 if urgent else self._context.progress_interval)
+        # What a logger captures is promised within 2 s, which must include this write.
+        wait = self._context.progress_interval * (0.75 if self.spec.trainer.captures_logger else 1)
+        due = self._context.now() + timedelta(seconds=0 if urgent else wait)
         entry = self._unstored.setdefault(trial.name, _Unstored(due))
         entry.due, entry.urgent = min(entry.due, due), entry.urgent or urgent
         entry.events += [event] if event else []

@@ -21,6 +21,7 @@ NAMED: list[str] = _program.get("metrics", [])
 # The loggers whose values are reported. Of any other, only its use is.
 captured = {_program.get("reports")}
 _told: set[str] = set()
+_opened: tuple[int, os.stat_result] | None = None
 
 
 def report(logger: str, values: Mapping[str, Any], step: Any) -> None:
@@ -66,16 +67,21 @@ def _number(value: Any) -> float | None:
 
 
 def _send(line: bytes, otherwise: int = 1) -> None:
+    with contextlib.suppress(OSError):
+        protocol.write(_pipe() or otherwise, line)
+
+
+def _pipe() -> int | None:
+    global _opened
+    with contextlib.suppress(OSError):
+        # A program may close any descriptor, and get its number again for a file.
+        if _opened and os.path.samestat(os.fstat(_opened[0]), _opened[1]):
+            return _opened[0]
     try:
-        # Opened each time, as a program may close or reuse any descriptor.
+        # Without O_NONBLOCK, this would wait for ever once the launcher is gone.
         pipe = os.open(os.environ[protocol.PIPE_VARIABLE], os.O_WRONLY | os.O_NONBLOCK)
     except (KeyError, OSError):
-        with contextlib.suppress(OSError):
-            protocol.write(otherwise, line)
-        return
-    try:
-        os.set_blocking(pipe, True)
-        with contextlib.suppress(BrokenPipeError):
-            protocol.write(pipe, line)
-    finally:
-        os.close(pipe)
+        return None
+    os.set_blocking(pipe, True)
+    _opened = pipe, os.fstat(pipe)
+    return pipe

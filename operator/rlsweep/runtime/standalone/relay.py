@@ -106,7 +106,9 @@ class Relay:
         assert self._child
         with self._scratch:
             while (code := self._child.poll()) is None:
-                self._copy(_TICK)
+                if 0 < self._copy(_TICK) < _CHUNK // 4:
+                    # Let lines gather, rather than take a turn on the CPU for each.
+                    time.sleep(0.002)
             deadline = time.monotonic() + _DRAIN_SECONDS
             # However long the log takes to accept it, all that the program itself wrote is passed on.
             for _ in range(32):
@@ -119,8 +121,9 @@ class Relay:
             protocol.write(1, self._watcher.at_exit(code))
         return code if code >= 0 else 128 - code
 
-    def _copy(self, timeout: float) -> bool:
-        ready = select.select([self._wake, *self._heard], [], [], timeout)[0]
+    def _copy(self, timeout: float) -> int:
+        """Returns how many bytes there were."""
+        size, ready = 0, select.select([self._wake, *self._heard], [], [], timeout)[0]
         if self._wake in ready:
             os.read(self._wake, _CHUNK)
         for source, heard in list(self._heard.items()):
@@ -128,13 +131,13 @@ class Relay:
             if source not in ready:
                 self._pass_on(target, lines.pause() if time.monotonic() - heard >= _TICK else b"")
             elif data := os.read(source, _CHUNK):
-                self._heard[source] = time.monotonic()
+                self._heard[source], size = time.monotonic(), size + len(data)
                 self._pass_on(target, lines.feed(data))
             else:
                 del self._heard[source]
         if self._watcher and self._child and self._child.poll() is None:
             protocol.write(1, self._watcher.poll())
-        return bool(ready)
+        return size
 
     def _pass_on(self, target: int, data: bytes) -> None:
         if data and self._watcher and self._lead in data:
