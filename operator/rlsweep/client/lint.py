@@ -40,9 +40,9 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
             cure = "list the values instead, such as [16, 32, 64], or use Sobol"
             yield ("spec", "parameters", at, "int", "log"), f"{message}; {cure}"
     keeps_text = spec.trainer.args == "Hydra" or spec.trainer.reports == "WandB"
-    for location, value in leaves(spec.config, ("spec", "config")) if keeps_text else ():
+    for path, value in leaves(spec.config, ("spec", "config")) if keeps_text else ():
         if isinstance(value, str) and _is_number(value):
-            yield location, f"{value!r} is a string; remove the quotes if you meant a number"
+            yield path, f"{value!r} is a string; remove the quotes if you meant a number"
     yield from ((each.location, each.message) for each in pitfalls(spec))
     yield from _lint_tasks(spec)
     yield from _lint_goal(spec)

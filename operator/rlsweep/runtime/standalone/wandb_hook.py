@@ -55,7 +55,7 @@ def patch(wandb: Any) -> None:
 
 def _capture_disabled(wandb: Any, run: Any) -> None:
     """A disabled run has a log of its own, which only fills its own kind of summary."""
-    summary = type(run.summary)
+    summary: Any = type(run.summary)
     if not hasattr(summary.update, "__wrapped__"):
         summary.update = _summarising(summary.update)
         summary.__setitem__ = summary.__setattr__ = lambda self, name, value: self.update({name: value})
