@@ -53,6 +53,7 @@ class Playground:
         """Forget all that is not stored."""
         self.sweep = parse_sweep(self.sweep.to_dict())
         self.history = History(self.sweep.spec.scoring, [Trial(**t.to_dict()) for t in self.history][::-1])
+        self._readers = {index: output_reader(self.sweep.spec) for index in self._readers}
         self.plan()
 
     def start(self, index):

@@ -63,6 +63,8 @@ def after_printing(*lines, **spec):
         "score=0.31%",
         "score=0.31s",
         "score=0.31ms",
+        "score=0.31m/s",
+        "score: 0.31 / 200 steps",
         "score=0.31,loss=2",
         "It ended with score: 0.31.",
         "val score=0.31",
@@ -78,6 +80,11 @@ def test_what_tools_print_is_read(line):
     [
         "score=1.2k",
         "score=3M",
+        "score=1.2k/s",
+        "score=1.2Ki",
+        "score: 3.2 million",
+        "score: 1 000",
+        "score: 98 / 100",
         "score=1.2 k",
         "score: 9812/10000 (98%)",
         "score=0:01:23",
@@ -113,8 +120,11 @@ def test_a_count_of_a_total_may_stop_a_trial_but_is_no_score():
 
 
 def test_a_name_with_two_meanings_is_warned_of_and_a_record_is_left_out():
-    status = after_printing("score: 0.31", "best score: 0.9")
+    status = after_printing("score: 0.9", "score: 0.31", "best score: 0.9")
     assert (status.value, status.warnings) == (0.31, [])
+    status = after_printing("score: 0.31", "best score: 0.9")
+    assert status.value == 0.31 and "follows 'best'" in status.warnings[0].message
+    assert values("45 sec score: 1\n2 min score: 5\nNew best score: 5\nNew best score: 9") == [1, 5, 9]
     [warning] = after_printing("train score: 1", "val score: 2", "train score: 3", "val score: 4").warnings[
         :1
     ]
@@ -133,10 +143,22 @@ def test_a_tables_rows_have_their_short_and_their_full_names():
 
 @pytest.mark.parametrize("scores", [[5, 6, 7, 8], [5, 5, 5, 5], [5, 5, 7, 7]])
 def test_a_bar_counts_each_iteration_once_however_often_it_is_drawn(scores):
-    frames = []
+    frames = ["0/4 [00:00<?]"]
     for done, score in enumerate(scores):
         frames += [f"{count}/4 [00:01<00:02, score={score}]" for count in (done, done + 1)]
     assert values("\n".join([*frames, frames[-1]]), redrawn=True) == scores
+
+
+def test_a_line_that_is_drawn_once_for_each_episode_counts_each_even_on_a_plateau():
+    assert values("\n".join(f"Episode {n}/4 score=500" for n in range(1, 5)), redrawn=True) == [500] * 4
+
+
+def test_a_record_is_still_left_out_after_the_operator_restarts():
+    play = Playground(trainer={"command": ["x"], "reports": "KeyValue"}, objective=SCORE)
+    play.print(0, "score: 2")
+    play.restart()
+    play.print(0, "best score: 9")
+    assert play[0].status.value == 2
 
 
 def test_a_line_of_many_redraws_is_read_whole_or_warned_of():

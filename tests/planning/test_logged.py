@@ -89,6 +89,7 @@ def test_a_pruned_trial_keeps_its_rungs_checkpoint_though_more_was_read():
     )
     play.print(0, logged(2, score=9))
     play.print(1, logged(2, score=1), found("c2"), logged(3, score=5))
+    play.restart()
     play.print(1, found("c3"))
     play.exit(1)
     assert (play[1].status.phase, play[1].status.value, play[1].status.checkpoint[-2:]) == ("Pruned", 1, "c2")
@@ -103,7 +104,9 @@ def resumed(reports, trainer=None, **spec):
         play.report(0, step, f"c{step}", score=step)
     play.exit(0, interrupted=True)
     for step, score in reports:
-        play.restart()
+        # Step 0 is held in memory until the next one.
+        if play[0].status.attempt.step_offset is not None:
+            play.restart()
         play.report(0, step, f"c{score}", score=score)
     play.exit(0)
     best, degraded = play.status.best, condition(play.sweep.to_dict(), "Degraded")
@@ -118,6 +121,18 @@ def test_steps_that_are_numbered_again_are_added_to_the_checkpoints(first):
 @pytest.mark.parametrize("first", [1, 4, 6, 7])
 def test_a_program_that_starts_over_or_repeats_steps_gets_its_score(first):
     assert resumed([(step, step) for step in range(first, 11)], stop={"step": 10}) == (5.5, 10, "c10", None)
+
+
+@pytest.mark.parametrize("trainer", [{}, {"resumeArgs": ["${trial.checkpoint}"]}])
+def test_a_report_of_step_0_at_every_start_changes_nothing(trainer):
+    reports = [(0, 0), *((step, step) for step in range(7, 11))]
+    assert resumed(reports, trainer, stop={"step": 10}) == (5.5, 10, "c10", None)
+
+
+def test_a_metric_that_is_logged_after_the_last_score_is_of_that_step():
+    play = Playground(trainer=LOGGER, objective=SCORE, stop={"step": 2})
+    play.print(0, *(logged(step, **{name: step}) for step in (1, 2, 3) for name in ("score", "acc")))
+    assert play[0].status.metrics == {"score": 2, "acc": 2}
 
 
 def test_a_program_that_was_given_its_checkpoint_is_taken_to_have_loaded_it():

@@ -112,9 +112,12 @@ def test_hydra_gets_the_value(value):
 
 def test_a_group_and_its_key_both_arrive():
     both = grid(**{"optimizer.lr": [0.1], "optimizer": ["sgd"]})
-    config = {"optimizer": {"momentum": 0.9}, "seed": "${trial.index}"}
-    wanted = ["optimizer.momentum=0.9", "seed=0", "optimizer.lr=0.1", "optimizer=sgd"]
+    config = {"optimizer": {"seed": "${trial.index}"}, "seed": "${trial.index}"}
+    wanted = ["optimizer.seed=0", "seed=0", "optimizer.lr=0.1", "optimizer=sgd"]
     assert arguments("Hydra", config=config, parameters=both) == wanted
+    assert arguments(None, ["x", "${params.a.b}"], config={"a": "auto"}, parameters=grid(**{"a.b": [1]})) == [
+        "1"
+    ]
     assert arguments("Hydra", config={"optimizer": "sgd"}, parameters=both[:1]) == wanted[:1:-1]
     assert arguments(None, ["x", "${params.optimizer}", "${params.optimizer.lr}"], parameters=both) == [
         "sgd",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from command_line import until
-from sweeps import SCORE, condition, grid, manifest
+from sweeps import condition, grid, manifest
 
 SCRIPT = """
 import argparse, os, time
@@ -33,13 +33,17 @@ def save(epoch):
         file.write(str(epoch))
 
 for epoch in range(first, len(scores) + 1):
-    time.sleep(1)
+    time.sleep(0.9)
+    print("train/score=0")
     if args.save_first:
         save(epoch)
-    print(f"score={scores[epoch - 1]}")
+        time.sleep(0.2)
+    print(f"val/score={scores[epoch - 1]}")
     if not args.save_first:
         save(epoch)
 """
+
+SCORE = {"metric": "val/score", "mode": "Max"}
 
 
 @pytest.fixture
@@ -67,7 +71,7 @@ def content(uri, name=""):
 
 @pytest.mark.parametrize(
     ("files", "path", "inner"),
-    [("ckpt/*.pt", "ckpt/{}.pt", ""), ("model.pt", "model.pt", ""), ("step-*", "step-{}/w", "w")],
+    [("ckpt/*.pt", "ckpt/{}.pt", ""), ("*.pt", "a2c.pt", ""), ("step-*", "step-{}/w", "w")],
 )
 def test_the_best_step_gets_its_own_weights_whether_saved_before_or_after_its_score(
     laptop, script, files, path, inner
@@ -99,6 +103,11 @@ def test_a_trial_that_is_ended_in_the_middle_of_a_write_resumes_from_the_last_wh
     best = laptop.run()["status"]["best"]
     assert (best["value"], best["step"], content(best["checkpoint"])) == (3.75, 4, "epoch 4")
     assert hanging.with_name("starts.txt").read_text() == "1 3 "
+
+
+def test_a_numbered_file_that_is_overwritten_is_warned_of(laptop, script):
+    sweep = laptop.run(script("*.pt", config={"path": "run_1.pt"}, stop={"step": 2}))
+    assert condition(sweep, "Degraded")["reason"] == "CheckpointOverwritten"
 
 
 def test_the_step_that_meets_stop_gets_its_checkpoint(laptop, script):

@@ -28,7 +28,13 @@ def test_a_redraw_is_passed_on_at_a_pause_but_half_a_line_is_not():
     lines = Lines()
     assert lines.feed(b"loss=0.") + lines.pause() + lines.feed(b"31\r\n") == b"loss=0.31\n"
     assert lines.feed(b"\r1/9") + lines.pause() == b"\r1/9\n"
-    assert lines.feed(b"\r2/9\n") == b"\r2/9\n"
+    assert lines.feed(b"\r2/9 loss: ") + lines.pause() + lines.feed(b"1\n") == b"\r2/9 loss: 1\n"
+
+
+def test_the_two_streams_keep_their_order(laptop):
+    code = "for n in range(1, 6): print(f'epoch={n}'); print(f'score={n}', file=sys.stderr)"
+    sweep = manifest(trainer=python(code) | {"reports": "KeyValue"}, objective=SCORE, stop={"epoch": 3})
+    assert laptop.run(sweep)["status"]["best"]["value"] == 3
 
 
 def test_a_relayed_program_gets_one_sigterm_and_keeps_its_exit_code(laptop):

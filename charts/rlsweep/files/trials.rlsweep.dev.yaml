@@ -420,6 +420,14 @@ spec:
                   resumeStep:
                     description: The step from which a command resumed.
                     type: integer
+                  overran:
+                    description: True once it has reported past the step of its verdict.
+                    type: boolean
+                  plainMetrics:
+                    description: With KeyValue, the metrics that it has printed without a word such as best.
+                    items:
+                      type: string
+                    type: array
                   stepOffset:
                     description: What is added to a resumed command's steps. Absent until its first report.
                     type: integer

@@ -5,24 +5,21 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 
-def overlay(config: dict[str, Any], parameters: dict[str, Any]) -> dict[str, Any]:
+def overlay(config: dict[str, Any], parameters: dict[str, Any], groups: Iterable[str] = ()) -> dict[str, Any]:
+    """A dotted name is not nested if that would replace a choice, as optimizer.lr would optimizer: sgd.
+
+    A choice is another parameter, or one of the `groups` in config.
+    """
+    choices = [name for name, value in parameters.items() if isinstance(value, str | int | float)]
+    inside = tuple(f"{name}." for name in (*choices, *groups))
     params = copy.deepcopy(config)
     # Sorting sets `model` before `model.depth`, so that both take effect.
     for name in sorted(parameters):
-        keys = [name] if _is_key_of_group(params, parameters, name) else name.split(".")
+        keys = [name] if name.startswith(inside) else name.split(".")
         params = _set_nested(params, keys, copy.deepcopy(parameters[name]))
         if "." in name and name in config:
             params[name] = copy.deepcopy(parameters[name])
     return params
-
-
-def _is_key_of_group(params: dict[str, Any], parameters: dict[str, Any], name: str) -> bool:
-    """Whether nesting the name would replace a choice, as optimizer.lr would replace optimizer: sgd."""
-    while name := name.rpartition(".")[0]:
-        value = values_of([name], params).get(name)
-        if isinstance(value, str) or (name in parameters and isinstance(value, int | float)):
-            return True
-    return False
 
 
 def merged(config: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rlsweep.api.overlay import look_up, overlay
+from rlsweep.api.overlay import leaves, look_up, overlay
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 
@@ -77,4 +77,7 @@ def placeholders_for(sweep: Sweep, trial: Trial, folder: str = "", checkpoint: s
     # Hydra and wandb.config would keep a number in text as text.
     typed = sweep.spec.trainer.args is not None or sweep.spec.trainer.reports == "WandB"
     config = Placeholders(facts, typed=typed).fill_all(sweep.spec.config_of(trial.spec.task))
-    return Placeholders(facts, overlay(config, sweep.spec.typed(trial.spec.parameters)))
+    texts = (".".join(map(str, at)) for at, value in leaves(config, ()) if isinstance(value, str))
+    command = " ".join(sweep.spec.trainer.command or ())
+    groups = [name for name in texts if typed or f"${{params.{name}}}" in command]
+    return Placeholders(facts, overlay(config, sweep.spec.typed(trial.spec.parameters), groups))

@@ -138,6 +138,10 @@ class Attempt(Model):
     failure: Cause | None = Field(None, description="The failure that its program reported.")
     provenance: Provenance | None = Field(None, description="What it is to run. Absent once it has started.")
     resume_step: int | None = Field(None, description="The step from which a command resumed.")
+    overran: bool | None = Field(None, description="True once it has reported past the step of its verdict.")
+    plain_metrics: list[str] | None = Field(
+        None, description="With KeyValue, the metrics that it has printed without a word such as best."
+    )
     step_offset: int | None = Field(
         None, description="What is added to a resumed command's steps. Absent until its first report."
     )

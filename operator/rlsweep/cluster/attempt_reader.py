@@ -11,6 +11,7 @@ from rlsweep.cluster.kube.log_stream import Cursor
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
 from rlsweep.cluster.workloads.base import Wake, Workload
+from rlsweep.metrics.progress import has_overrun
 from rlsweep.metrics.reader import Change
 from rlsweep.planning.attempts import EXIT_GRACE, output_reader, reports_lost, step_unfinished
 
@@ -54,7 +55,7 @@ class AttemptReader:
     def exit_grace(self) -> timedelta:
         """How long a program that has met `stop` may take to exit by itself, since SIGTERM fails its Job."""
         trial = self._trials.history[self._name]
-        if self.output.overran:
+        if has_overrun(trial.status):
             return timedelta()
         checkpoint = trial.status.progress.checkpoint
         saved = trial.spec.folder is None or (checkpoint and checkpoint.step == trial.status.step)
@@ -80,12 +81,10 @@ class AttemptReader:
 
     def _read(self, line: bytes) -> None:
         trial = self._trials.history[self._name]
-        before, overran = trial.status.step, self.output.overran
+        before = trial.status.step
         change = self.output.read(self._trials.spec, trial, line)
         if trial.status.step != before:
             self._step_stamps.append(self.follower.cursor.stamp)
-        if self.output.overran != overran:
-            self._wake(self._context.now())
         if self._first_line and self.follower.was_unreadable:
             self._may_have_missed = True
         if self._may_have_missed:

@@ -78,10 +78,6 @@ class AttemptProcess:
         if self.control:
             self.control.close()
 
-    @property
-    def overran(self) -> bool:
-        return self._reader.overran
-
     def finish(self, spec: SweepSpec, trial: Trial) -> Exit:
         """Close the files of the attempt, which has exited, and return how it ended."""
         last_written = self._log_file.stat().st_mtime

@@ -23,6 +23,7 @@ from rlsweep.local.machine import Machine
 from rlsweep.local.process import AttemptProcess
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.spawner import Spawner
+from rlsweep.metrics.progress import has_overrun
 from rlsweep.metrics.reader import Change
 from rlsweep.planning import attempts
 from rlsweep.planning.code_versions import intended
@@ -181,7 +182,7 @@ class Runner:
     def _start_or_stop(self, trial: Trial) -> None:
         process = self._processes.get(trial.name)
         if attempts.should_stop(trial.status, self._sweep.spec, _now()):
-            if process and (due := self._saving_until(trial, process)):
+            if process and (due := self._saving_until(trial)):
                 self._alarms.append(due)
             elif process:
                 process.stop(at_once=self.interrupts > 1)
@@ -194,10 +195,10 @@ class Runner:
                 cause = storage_failure(error) or Cause(reason=reasons.CANNOT_LAUNCH, message=str(error))
                 self._close(trial, attempts.Exit(_now(), failure=cause))
 
-    def _saving_until(self, trial: Trial, process: AttemptProcess) -> datetime | None:
+    def _saving_until(self, trial: Trial) -> datetime | None:
         """A script that has just met `stop` may be about to write that step's checkpoint file."""
         verdict = trial.status.verdict
-        if not (self._sweep.spec.checkpoints.files and verdict and verdict.time) or process.overran:
+        if not (self._sweep.spec.checkpoints.files and verdict and verdict.time) or has_overrun(trial.status):
             return None
         due = verdict.time + attempts.EXIT_GRACE
         return due if verdict.phase == "Succeeded" and _now() < due and not self.interrupts else None

@@ -1,5 +1,6 @@
 """`reports: KeyValue`: finds metrics in what a program prints for people, as pairs, tables and bars."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,18 +14,23 @@ _VALUE = re.compile(rf"""((?:(?:{_TYPE})?\(|[\["'$] *+){{0,6}})({_NUMBER})""")
 _CLOSING = re.compile(r"""["']? *+(?:[\])]|, *+(?:[\])]|\w+=))""")
 # What makes the digits before it only a part of the value, and how to say so.
 _AMBIGUOUS = (
-    (re.compile(r"[kKmMGBT](?![A-Za-z/])| [kKM](?![\w=:/-])"), "has a suffix"),
+    (re.compile(r"[kKMGBT]i?(?![A-Za-z])|m(?![A-Za-z/])| [kKM](?![\w=:/-])"), "has a suffix"),
+    (re.compile(r"(?i) ?(?:thousand|[mb]illion)\b"), "has a suffix"),
     (re.compile(r",[0-9][0-9.,]*+(?![\w=:])"), "has a comma"),
     (re.compile(r":[0-9]"), "is a time or a ratio"),
     (re.compile(r"(?:[-_.'^]|[A-Za-z]{1,3}[-+]?| ?[*\u00d7] ?)[0-9]"), "is more than one number"),
 )
-_FRACTION = re.compile(r" ?/ ?[0-9]")
+# These match from the start of the number. A slash between spaces often just separates two things.
+_FRACTION = re.compile(r"[-+.\deE]++/[0-9]|[0-9]++ / [0-9]++(?! [A-Za-z]|\.[0-9])")
+_SPACED = re.compile(r"-?[0-9]{1,3}(?:[ \u00a0\u2009\u202f][0-9]{3})++(?![0-9/%]| ?[A-Za-z])")
 _ROW = re.compile(
     r"\s*[|\u2502\u2503]([^|\u2502\u2503]++)[|\u2502\u2503]([^|\u2502\u2503]*+)[|\u2502\u2503]\s*"
 )
-_WORD_BEFORE = re.compile(r"(?<![\w=:./-])(?<![=:] )([A-Za-z]+) ['\"]?\Z")
+# Not one that is a value, as in "phase: train", or the minutes in "2 min".
+_WORD_BEFORE = re.compile(r"(?<![\w=:./-])(?<![=:] )(?!(?<=\d )min )((?i:new )?[A-Za-z]+) ['\"]?\Z")
 # With one of these before it, a name means something other than this step's value.
 _RECORDS = {"best", "max", "min", "top", "highest", "lowest", "previous", "prev", "target", "initial"}
+_RECORDS |= {"new best"}
 # These tell apart metrics that share a name.
 _KINDS = _RECORDS | {"train", "training", "val", "valid", "validation", "test", "eval", "avg", "mean", "std"}
 _COUNT = re.compile(r"(?<![\w./:])(\d{1,15})(?:/(\d{1,15})\b|it \[)")
@@ -52,6 +58,11 @@ class KeyValueParser:
         self._section: str | None = None
         # By name, the word or the heading under which it was first read.
         self._kinds: dict[str, str] = {}
+        # The names that have been printed with no word such as "best", and the range of their values.
+        self.plain: set[str] = set()
+        self._ranges: dict[str, tuple[float, float]] = {}
+        # A bar is drawn both when its values are set and when its count moves, as tqdm's is.
+        self._drawn_twice = False
         # By name, the value and the bar's count when it was last read from a bar.
         self._drawn: dict[str, tuple[float, int | None]] = {}
         self._last_redraw: tuple[str, int | None] = ("", None)
@@ -89,14 +100,31 @@ class KeyValueParser:
         for pair, word in found:
             rivals = words[pair.name]
             plain = rivals & {""} or rivals - _KINDS or rivals - _RECORDS or rivals
-            if word not in plain or (word in _RECORDS and self._kinds.get(pair.name, word) not in _RECORDS):
+            if word not in plain:
                 continue
-            if len(plain) > 1:
+            if word in _RECORDS and pair.name in self.plain:
+                yield from self._record(pair, word)
+            elif len(plain) > 1:
                 yield Pair(pair.name, None, f"is printed twice; name one, such as '{max(plain)} {pair.name}'")
             else:
                 yield self._checked(pair, word if word in _KINDS else "")
 
+    def _record(self, pair: Pair, word: str) -> Iterator[Pair]:
+        """A line such as "best score: 9" is left out in silence only if it repeats what has been read."""
+        low, high = self._ranges.get(pair.name, (math.inf, -math.inf))
+        if pair.value is None or low <= pair.value <= high:
+            return
+        if word == "new best":
+            yield self._checked(pair, self._kinds.get(pair.name, ""))
+        elif word != "target":
+            cure = f"name '{word} {pair.name}' if you mean that"
+            yield Pair(pair.name, None, f"was ignored because it follows '{word}'; {cure}")
+
     def _checked(self, pair: Pair, kind: str) -> Pair:
+        if kind not in _RECORDS and pair.value is not None:
+            low, high = self._ranges.get(pair.name, (pair.value, pair.value))
+            self._ranges[pair.name] = min(low, pair.value), max(high, pair.value)
+            self.plain.add(pair.name)
         first = self._kinds.setdefault(pair.name, kind)
         if first == kind or pair.problem:
             return pair
@@ -111,8 +139,10 @@ class KeyValueParser:
         if value[1].strip("\"' $") and not _CLOSING.match(line, value.end()):
             problem = "is more than one number"
         # A count such as "epoch: 3/10" is clear enough to stop by, but 9812/10000 is not a score of 9812.
-        elif name in self._scored and _FRACTION.match(line, value.end()):
+        elif name in self._scored and _FRACTION.match(line, value.start(2), value.end() + 40):
             problem = "is a fraction"
+        elif _SPACED.match(line, value.start(2)):
+            problem = "is more than one number"
         if problem:
             return Pair(name, None, f"was ignored because it {problem}; print one plain number")
         return Pair(name, float(value[2].replace("\u2212", "-")))
@@ -122,6 +152,7 @@ class KeyValueParser:
         found = _COUNT.search(line)
         count, total = (int(found[1]), int(found[2] or -1)) if found else (None, None)
         (last_line, last_count), self._last_redraw = self._last_redraw, (line, count)
+        self._drawn_twice |= count is not None and count == last_count
         news = []
         for pair in pairs:
             value, counted = self._drawn.get(pair.name, (None, None))
@@ -130,7 +161,7 @@ class KeyValueParser:
                     stale = line == last_line
                 else:
                     waits = count == counted + 1 and count != last_count
-                    stale = count in (counted, total) or waits
+                    stale = count == counted or (self._drawn_twice and (waits or count == total))
                 if stale:
                     continue
             if pair.value is not None:

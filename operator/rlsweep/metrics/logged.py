@@ -3,8 +3,6 @@
 Every value counts, even if its step has had one before. The trial's step is that of its lead metric.
 """
 
-import math
-
 from rlsweep.api import reasons
 from rlsweep.api.scoring import Scoring
 from rlsweep.api.sweep import SweepSpec
@@ -22,8 +20,6 @@ class LoggedValues:
         self._named, self._lead = spec.scoring.metrics, spec.scoring.lead
         # By named metric, the step that it was last logged with.
         self._steps: dict[str, int | None] = {}
-        # The program has gone on past the step at which its outcome was decided.
-        self.overran = False
 
     def apply(self, spec: SweepSpec, trial: Trial, report: Report) -> bool:
         """Returns whether it may have changed a score or the step."""
@@ -31,15 +27,16 @@ class LoggedValues:
         named = [name for name in self._named if name in report.metrics]
         leads = self._lead is None or self._lead in named
         if not named and not leads:
-            if status.verdict is None:
+            at_step = report.step is not None and report.step == self._steps.get(self._lead or "")
+            if status.verdict is None or (at_step and not progress.has_overrun(status)):
                 progress.keep_latest(status, report.metrics, self._named)
             return False
-        step = self._step_for(spec, status, report) if leads else status.progress.step or 0
+        step = _step_for(status, report) if leads else status.progress.step or 0
         repeated = [name for name in named if name in status.progress.step_metrics]
         moved = any(report.step is None or self._steps.get(name) != report.step for name in repeated)
         if step is None:
             return False
-        if status.verdict and not self._finishes_step(status, step, bool(repeated), moved):
+        if status.verdict and not _finishes_step(status, scoring, step, bool(repeated), moved):
             return False
         if moved:
             status.progress.step_metrics = []
@@ -49,24 +46,6 @@ class LoggedValues:
         self._steps |= dict.fromkeys(named, report.step)
         progress.record_values(status, step, report.metrics, scoring)
         return True
-
-    def _step_for(self, spec: SweepSpec, status: TrialStatus, report: Report) -> int | None:
-        """None if the step was counted before the trial resumed."""
-        value = report.metrics.get(self._lead or "", math.nan)
-        step = trial_step(spec, status, report.step, value if math.isfinite(value) else None)
-        if step is None:
-            return (status.progress.step or 0) + 1
-        resumed = status.attempt.resume_step if status.attempt else None
-        return None if resumed and step <= resumed else max(step, status.progress.step or 0)
-
-    def _finishes_step(self, status: TrialStatus, step: int, repeated: bool, moved: bool) -> bool:
-        """Whether a value that comes after the verdict belongs to the step at which that was reached."""
-        assert status.verdict
-        stopped = status.verdict.reason == reasons.STOP_CRITERION_MET
-        if moved or self.overran or (step != status.progress.step and not stopped):
-            status.progress.step_metrics, self.overran = list(self._named), True
-            return False
-        return not repeated or (stopped and status.verdict.message.startswith("step reached"))
 
     def _bring_along(self, status: TrialStatus, scoring: Scoring, logged: int, step: int) -> None:
         """A ranking's metric that was logged first, with the same step, belongs to that step too."""
@@ -78,3 +57,26 @@ class LoggedValues:
                 if tally.best and tally.best.step == tally.step and tally.best.value == window_mean(tally):
                     tally.best = tally.best.model_copy(update={"step": step})
                 tally.step = step
+
+
+def _step_for(status: TrialStatus, report: Report) -> int | None:
+    """None if the step was counted before the trial resumed."""
+    if (step := trial_step(status, report.step)) is None:
+        return (status.progress.step or 0) + 1
+    resumed = status.attempt.resume_step if status.attempt else None
+    return None if resumed and step <= resumed else max(step, status.progress.step or 0)
+
+
+def _finishes_step(status: TrialStatus, scoring: Scoring, step: int, repeated: bool, moved: bool) -> bool:
+    """Whether a value that comes after the verdict belongs to the step at which that was reached."""
+    assert status.verdict
+    stopped = status.verdict.reason == reasons.STOP_CRITERION_MET
+    if moved or progress.has_overrun(status) or (step != status.progress.step and not stopped):
+        progress.mark_overrun(status, status.progress, scoring)
+        return False
+    return not repeated or (stopped and (status.step or 0) >= _last_step(scoring))
+
+
+def _last_step(scoring: Scoring) -> float:
+    limit = scoring.stop.get("step")
+    return limit if isinstance(limit, int | float) else float("inf")

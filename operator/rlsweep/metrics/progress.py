@@ -53,6 +53,17 @@ def record_found_checkpoint(status: TrialStatus, path: str, at_step: bool, scori
     _publish(status, scoring)
 
 
+def mark_overrun(status: TrialStatus, progress: Progress, scoring: Scoring) -> None:
+    """The program is past the step of its verdict, so nothing that follows belongs to that step."""
+    progress.step_metrics = scoring.metrics
+    if status.attempt:
+        status.attempt.overran = True
+
+
+def has_overrun(status: TrialStatus) -> bool:
+    return bool(status.attempt and status.attempt.overran)
+
+
 def keep_latest(status: TrialStatus, metrics: dict[str, float], named: list[str]) -> None:
     room = limits.STORED_METRICS - len(named)
     for name, value in metrics.items():

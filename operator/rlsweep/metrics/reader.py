@@ -1,5 +1,6 @@
 """Reads what an attempt prints, line by line, into its trial's status."""
 
+import dataclasses
 import enum
 from collections import deque
 from collections.abc import Callable
@@ -12,9 +13,9 @@ from rlsweep.metrics import log_clues
 from rlsweep.metrics.key_value import KeyValueParser, Pair
 from rlsweep.metrics.lines import COLOURS, LONGEST_LINE, printable
 from rlsweep.metrics.logged import LoggedValues
-from rlsweep.metrics.progress import record, record_found_checkpoint
+from rlsweep.metrics.progress import has_overrun, mark_overrun, record, record_found_checkpoint
 from rlsweep.metrics.reports import BadReport, Note, Report, parse_note, parse_report
-from rlsweep.metrics.resumed_steps import trial_step
+from rlsweep.metrics.resumed_steps import is_unplaced, place, trial_step
 from rlsweep.metrics.trial_warnings import check_metrics, warn
 
 # After this many steps, a metric that the Sweep names and the trial never printed is likely a typo. A
@@ -45,18 +46,14 @@ class OutputReader:
         self._lead = spec.scoring.lead
         self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._reports = 0
-        # The highest step that this attempt has printed, and the highest that has counted.
-        self._step = self._counted_step = 0
-        self._overran = False
+        # The highest that this attempt has printed.
+        self._step = 0
+        # A resumed program's reports of step 0, until it is known whether they begin a new count.
+        self._held: deque[Report] = deque(maxlen=_LINES_KEPT)
         self._told: set[tuple[str, str]] = set()
         # The latest line that has the lead metric's name, and a logger that is used but not captured.
         self._mention: str | None = None
         self._other_logger: Note | None = None
-
-    @property
-    def overran(self) -> bool:
-        """Whether the program has reported a step after the one at which its outcome was decided."""
-        return self._overran or self._logged.overran
 
     @property
     def tail(self) -> list[str]:
@@ -110,7 +107,13 @@ class OutputReader:
         self._lines.append("\r" * redrawn + log_clues.shortened(line, _KEPT_LENGTH))
         if self._lead and trial.status.value is None and self._lead.rpartition("/")[2] in line:
             self._mention = self._lines[-1]
-        pairs = self._pairs.parse(COLOURS.sub("", line), redrawn) if self._pairs else []
+        if self._pairs is None:
+            return False
+        attempt = trial.status.attempt
+        self._pairs.plain.update((attempt and attempt.plain_metrics) or ())
+        pairs = self._pairs.parse(COLOURS.sub("", line), redrawn)
+        if pairs and attempt:
+            attempt.plain_metrics = sorted(self._pairs.plain) or None
         for pair in pairs:
             self._apply_pair(spec, trial, pair, line)
         return bool(pairs)
@@ -122,22 +125,32 @@ class OutputReader:
         if trial.spec.folder is None:
             # Scratch space ends with its pod.
             report.checkpoint = None
+        if report.metrics and is_unplaced(status):
+            self._place_resumed(spec, trial, report)
         if report.logger:
             if not self._logged.apply(spec, trial, report):
                 return
         elif report.saved:
             # After a verdict, the program may already have trained on.
-            timely = (
-                report.saved == "AtStep" and not self.overran and self._counted_step <= (status.step or 0)
-            )
+            timely = report.saved == "AtStep" and not has_overrun(status)
             if report.checkpoint and (undecided or timely):
                 record_found_checkpoint(status, report.checkpoint, report.saved == "AtStep", spec.scoring)
         else:
-            self._place(spec, status, report)
+            self._number(spec, status, report)
             record(status, report, spec.scoring_of(trial.spec))
         self._recorded(spec, trial, undecided)
 
-    def _place(self, spec: SweepSpec, status: TrialStatus, report: Report) -> None:
+    def _place_resumed(self, spec: SweepSpec, trial: Trial, report: Report) -> None:
+        if report.logger and self._lead and self._lead not in report.metrics:
+            return
+        value = report.metrics.get(self._lead or "")
+        if report.step == 0:
+            self._held.append(dataclasses.replace(report))
+        if place(spec, trial.status, report.step, value, from_zero=bool(self._held)):
+            for earlier in self._held:
+                self._apply_report(spec, trial, earlier)
+
+    def _number(self, spec: SweepSpec, status: TrialStatus, report: Report) -> None:
         """Give a report that the program printed itself the trial's step."""
         if report.metrics and report.step is not None:
             if report.step < self._step:
@@ -145,14 +158,13 @@ class OutputReader:
                 warn(status, reasons.BAD_REPORT, message)
             self._step = max(self._step, report.step)
         if report.metrics:
-            report.step = trial_step(spec, status, report.step, report.metrics.get(self._lead or ""))
+            report.step = trial_step(status, report.step)
         elif report.step is not None and status.attempt:
             report.step += status.attempt.step_offset or 0
         elif self._pairs:
             report.step = status.progress.step
         if status.verdict and report.metrics and report.step != status.step:
-            self._overran = True
-            status.progress.step_metrics = [] if spec.trainer.reports == "JSON" else spec.scoring.metrics
+            mark_overrun(status, status.progress, spec.scoring)
 
     def _apply_pair(self, spec: SweepSpec, trial: Trial, pair: Pair, line: str) -> None:
         status, undecided = trial.status, trial.status.verdict is None
@@ -164,17 +176,16 @@ class OutputReader:
                 reasons.BAD_REPORT,
                 f"in {log_clues.quoted(line, pair.name)}, {pair.name} {pair.problem}",
             )
-        if pair.value is None or self._overran:
+        if pair.value is None or has_overrun(status):
             return
-        if pair.name == self._lead:
-            trial_step(spec, status, None, pair.value)
+        if pair.name == self._lead and is_unplaced(status):
+            place(spec, status, None, pair.value, from_zero=False)
         progress = status.progress
         step = progress.step or 0
         if progress.step is None or pair.name in progress.step_metrics:
             step += 1
             if status.verdict:
-                # Nothing that follows belongs to the verdict's step.
-                progress.step_metrics, self._overran = spec.scoring.metrics, True
+                mark_overrun(status, progress, spec.scoring)
                 return
             progress.step_metrics = []
         progress.step_metrics.append(pair.name)
@@ -182,8 +193,6 @@ class OutputReader:
         self._recorded(spec, trial, undecided)
 
     def _recorded(self, spec: SweepSpec, trial: Trial, undecided: bool) -> None:
-        if undecided:
-            self._counted_step = trial.status.step or 0
         self._after_report(spec, trial, undecided)
         trial.status.checkpoint = trial.uri(trial.status.progress.checkpoint)
 
@@ -204,4 +213,11 @@ class OutputReader:
 def _urgent_state(status: TrialStatus) -> object:
     # A verdict may wait for the rest of its step.
     rest = len(status.progress.step_metrics) if status.verdict else 0
-    return status.verdict, rest, len(status.warnings), len(status.rungs or ()), status.device
+    return (
+        status.verdict,
+        rest,
+        has_overrun(status),
+        len(status.warnings),
+        len(status.rungs or ()),
+        status.device,
+    )

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from rlsweep.api.overlay import values_of
+from rlsweep.api.placeholders import Placeholders
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import TrialSpec
 from rlsweep.runtime.standalone.protocol import AGENT_FILE
@@ -17,25 +18,25 @@ Writer = Callable[[str, Any], list[str]]
 _HYDRA_WORD = re.compile(r"(?!(?i:null|true|false|inf|nan)\Z)[A-Za-z_/][\w/.-]*", re.ASCII)
 
 
-def with_arguments(
-    spec: SweepSpec, trial: TrialSpec, params: dict[str, Any], fill: Callable[[str], str]
-) -> list[str]:
-    """The whole command. `params` is the trial's config with its parameters merged in."""
+def with_arguments(spec: SweepSpec, trial: TrialSpec, placeholders: Placeholders) -> list[str]:
+    """The whole command."""
+    params, fill = placeholders.params or {}, placeholders.fill
     command, style = spec.trainer.command or [], spec.trainer.args
     if style == "WandB" and not MACROS.isdisjoint(command):
         values = _as_agent(spec, trial, params)
         return [part for word in command for part in _expand(word, values, fill)]
-    named = _dotted(spec, trial, params).items() if style else ()
+    named = _dotted(spec, trial, placeholders).items() if style else ()
     return [*map(fill, command), *(part for name, value in named for part in _STYLES[style](name, value))]
 
 
-def _dotted(spec: SweepSpec, trial: TrialSpec, params: dict[str, Any]) -> dict[str, Any]:
+def _dotted(spec: SweepSpec, trial: TrialSpec, placeholders: Placeholders) -> dict[str, Any]:
     """Every value by its dotted name: config first, and then the parameters in the Sweep's order."""
-    values = dict(_flatten(params))
+    values = dict(_flatten(placeholders.params or {}))
     if spec.trainer.args == "Hydra":
         # Choosing a group does not undo the settings that config makes inside it.
         groups = tuple(f"{name}." for name, value in trial.parameters.items() if isinstance(value, str))
-        values = {n: v for n, v in _flatten(spec.config_of(trial.task)) if n.startswith(groups)} | values
+        config = Placeholders(placeholders.facts, typed=True).fill_all(spec.config_of(trial.task))
+        values = {n: v for n, v in _flatten(config) if n.startswith(groups)} | values
     order = {parameter.name: at for at, parameter in enumerate(spec.parameters)}
     return dict(sorted(values.items(), key=lambda item: order.get(item[0], -1)))
 

@@ -83,7 +83,7 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
     setup = Setup(owner=sweep.metadata.uid, params=placeholders.params or {}, code=site.code)
     program = None
     if trainer.command:
-        command = with_arguments(spec, trial.spec, setup.params, placeholders.fill)
+        command = with_arguments(spec, trial.spec, placeholders)
         program = _program(spec, placeholders)
         if "WandB" in (trainer.reports, trainer.args):
             setup.wandb_names = agent_names(spec, trial.spec)

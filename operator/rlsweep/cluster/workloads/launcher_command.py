@@ -3,7 +3,7 @@
 import json
 import re
 
-from rlsweep.api.pod_parts import amounts_in, as_map
+from rlsweep.api.pod_parts import amounts_in, as_map, as_maps
 from rlsweep.cluster.kube.resources import Object
 from rlsweep.cluster.workloads.pod_template import literal
 from rlsweep.cluster.workloads.volumes import RUNTIME_DIR
@@ -52,7 +52,9 @@ def add_launcher(container: Object, program: Program, has_python: bool) -> dict[
         container["command"] = [first, "-S", "-c", python, *command]
     elif re.fullmatch(r"(.*/)?(ba)?sh", first):
         container["command"] = [first, "-c", shell, python, *command]
-    elif needed or has_python or first.endswith(".sh"):
+    elif has_python and all(variable.get("name") != "PATH" for variable in as_maps(container.get("env"))):
+        container["command"] = ["python", "-S", "-c", python, *command]
+    elif needed or first.endswith(".sh"):
         container["command"] = ["/bin/sh", "-c", shell, python, *command]
     else:
         return {}

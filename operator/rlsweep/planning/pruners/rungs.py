@@ -7,7 +7,7 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.scoring import OBJECTIVE, Pruning
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Rung, Snapshot, Trial, TrialStatus, Verdict
-from rlsweep.metrics.progress import restore
+from rlsweep.metrics.progress import mark_overrun, restore
 from rlsweep.planning.history import History
 from rlsweep.planning.pruners import pruner_named
 
@@ -113,8 +113,7 @@ class RungJudge:
     def _prune(self, trial: Trial, rung: Rung, snapshot: Snapshot, threshold: float) -> None:
         status, scoring = trial.status, self._spec.scoring
         if status.step != rung.step:
-            # No pair that is printed from here on belongs to the rung's step.
-            snapshot.progress.step_metrics = scoring.metrics
+            mark_overrun(status, snapshot.progress, scoring)
         restore(status, snapshot.progress, scoring)
         status.metrics, status.checkpoint = snapshot.metrics, trial.uri(status.progress.checkpoint)
         status.rungs = [each for each in status.rungs or () if each.place is not None]

@@ -23,6 +23,9 @@ _OURS = ("params.json", protocol.PACKAGE_LIST)
 # How long a closed file, and a folder, must stay unchanged if the program gives no sign that it has moved on.
 _QUIET_FILE, _QUIET_FOLDER = 0.5, 3.0
 _SHARE_OF_TIME = 0.1
+_NUMBER = re.compile(r"\d+")
+# As in model_100.pt and epoch3, but not in a2c.pt, CartPole-v1.pt or seed_1.pt.
+_COUNTER = re.compile(r"(?i)(?:(?<![a-z\d])(?<!seed[_=-])|step|epoch|iter|ckpt|checkpoint)\d+(?![a-z\d])")
 
 
 @dataclass
@@ -49,6 +52,8 @@ class Watcher:
         self._known = {path: state for path in self._matches() if (state := state_of(path))}
         self._waiting: dict[str, _Match] = {}
         self._latest: _Match | None = None
+        # Those that were reported without a copy.
+        self._in_place: set[str] = set()
         self._scanned = self._report_time = time.time()
         self._has_reported = self._overwrites = False
         # How many seconds of scanning we can afford at the moment.
@@ -126,14 +131,13 @@ class Watcher:
         for path in self._matches():
             old = self._known.get(path)
             # Walking every old folder again would take ever longer.
-            active = path in self._waiting or (self._latest and self._latest.path == path)
-            settled = (
-                old and old.files is not None and not active and re.search(r"\d", os.path.basename(path))
-            )
+            latest = self._latest and self._latest.path == path
+            settled = old and old.files is not None and path in self._in_place and not latest
             if state := old if settled else state_of(path):
                 states[path] = state
                 if state != old:
-                    self._overwrites |= bool(self._latest and self._latest.path == path and not state.files)
+                    if old and path in self._in_place and state.files == old.files:
+                        self._note_overwrite()
                     written = min(max(state.modified / 1e9, last), now)
                     # A write that SIGTERM has interrupted may be closed without being finished.
                     was_open = path in self._waiting and self._waiting[path].open
@@ -159,11 +163,28 @@ class Watcher:
             return False
         if not is_intact(match.path) or state_of(match.path) != match.state:
             return False
-        numbered = glob.has_magic(self._pattern) and re.search(r"\d", os.path.basename(match.path))
-        stays = final or (numbered and not self._overwrites)
+        stays = final or (self._is_numbered(match.path) and not self._overwrites)
+        self._in_place.update([match.path] * stays)
         match.reported = match.path if stays else self._copy(match)
         self._latest = match if match.reported else self._latest
         return match.reported is not None
+
+    def _is_numbered(self, path: str) -> bool:
+        """Whether each version seems to get a name of its own."""
+        if not glob.has_magic(self._pattern):
+            return False
+        shape = _NUMBER.sub("0", path)
+        has_sibling = (other != path and _NUMBER.sub("0", other) == shape for other in self._known)
+        return bool(_COUNTER.search(os.path.basename(path))) or any(has_sibling)
+
+    def _note_overwrite(self) -> None:
+        if not self._overwrites:
+            message = (
+                "a checkpoint was overwritten after it was reported, so an early step may name later weights"
+            )
+            cure = "give each a new number, or none at all"
+            protocol.write(1, protocol.note("warning", protocol.CHECKPOINT_OVERWRITTEN, f"{message}; {cure}"))
+        self._overwrites = True
 
     def _copy(self, match: _Match) -> str | None:
         root = os.path.join(self._folder, COPIES)

@@ -64,7 +64,7 @@ def _run(command: list[str], program: dict[str, Any], folder: str) -> int:
             os.execvp(command[0], command)
         from .relay import Relay
 
-        relay = Relay(command, program.get("lead"), watcher, program["forwardSignals"])
+        relay = Relay(command, program, watcher)
     except OSError as error:
         message = f"{protocol.CANNOT_START} {command[0]!r}: {error.strerror}; check trainer.command"
         protocol.write(2, f"{message}\n".encode(errors="replace"))

@@ -28,6 +28,7 @@ WANDB_CONFIG, AGENT_FILE = ".rlsweep-wandb.json", ".rlsweep-args.json"
 # Reasons from api/reasons.py, which cannot be imported here.
 BAD_REPORT, CANNOT_LAUNCH, CHECKPOINT_MISSING = "BadReport", "CannotLaunch", "CheckpointMissing"
 INSTALL_FAILED, SETUP_FAILED = "InstallFailed", "SetupFailed"
+CHECKPOINT_OVERWRITTEN = "CheckpointOverwritten"
 
 
 class Failure(Exception):

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import protocol
 
@@ -27,7 +27,7 @@ _CHUNK = 1 << 16
 # A process that the program leaves behind may never stop writing.
 _DRAIN_SECONDS = 2
 _PR_SET_PDEATHSIG = 1
-_ENDINGS = re.compile(rb"(\r*\n|\r)")
+_ENDINGS = re.compile(rb"(\r+\n?|\n)")
 
 
 class Lines:
@@ -52,8 +52,8 @@ class Lines:
         return result
 
     def pause(self) -> bytes:
-        """Nothing has come for a moment, so a redraw is complete."""
-        if not (self._redrawn and self._rest):
+        """Nothing has come for a moment, so a redraw is complete, unless it stops where a value is due."""
+        if not (self._redrawn and self._rest) or self._rest.rstrip().endswith((b":", b"=")):
             return b""
         text, self._rest = self._rest, b""
         return self._line(text, b"\r")
@@ -63,7 +63,7 @@ class Lines:
         return self._line(text, b"\n") if text else b""
 
     def _line(self, text: bytes, ending: bytes) -> bytes:
-        redrawn, ended, self._redrawn = self._redrawn, self._ended, ending == b"\r"
+        redrawn, ended, self._redrawn = self._redrawn, self._ended, ending.endswith(b"\r")
         self._ended = self._redrawn and bool(text or ended)
         if not text and (ended or self._redrawn):
             return b""
@@ -71,11 +71,9 @@ class Lines:
 
 
 class Relay:
-    def __init__(self, command: list[str], lead: str | None, watcher: Watcher | None, forward: bool) -> None:
-        """Unless it is to `forward` signals, they are sent to its whole process group."""
-        # A table shows only the last part of a metric's name.
-        self._lead, self._watcher = (lead or "").rpartition("/")[2].encode(), watcher
-        self._forward = forward
+    def __init__(self, command: list[str], program: dict[str, Any], watcher: Watcher | None) -> None:
+        self._report = _report_pattern(program.get("lead"), program["reports"])
+        self._watcher, self._forward = watcher, program["forwardSignals"]
         self._child: subprocess.Popen[bytes] | None = None
         self._signals: list[int] = []
         self._wake, waker = os.pipe()
@@ -91,15 +89,16 @@ class Relay:
         os.mkfifo(pipe)
         # Also for writing, so that it never reads as ended.
         reports = os.open(pipe, os.O_RDWR)
-        # A debugger needs the terminal itself.
+        # One pipe keeps the order of the two streams. A debugger needs the terminal itself.
         output = None if os.isatty(0) and os.isatty(1) else subprocess.PIPE
         child = self._child = subprocess.Popen(
-            command, stdout=output, stderr=output, preexec_fn=_die_with_parent
+            command, stdout=output, stderr=output and subprocess.STDOUT, preexec_fn=_die_with_parent
         )
         for early in self._signals:
             child.send_signal(early)
-        sources = [(stream.fileno(), to) for stream, to in ((child.stdout, 1), (child.stderr, 2)) if stream]
-        self._streams = {source: (Lines(), to) for source, to in [*sources, (reports, 1)]}
+        self._streams = {
+            source: Lines() for source in ([child.stdout.fileno()] if child.stdout else []) + [reports]
+        }
         self._heard = dict.fromkeys(self._streams, 0.0)
 
     def run(self) -> int:
@@ -115,8 +114,8 @@ class Relay:
                 self._copy(0)
             while time.monotonic() < deadline and self._copy(0):
                 pass
-        for lines, target in self._streams.values():
-            self._pass_on(target, lines.end())
+        for lines in self._streams.values():
+            self._pass_on(lines.end())
         if self._watcher:
             protocol.write(1, self._watcher.at_exit(code))
         return code if code >= 0 else 128 - code
@@ -127,23 +126,23 @@ class Relay:
         if self._wake in ready:
             os.read(self._wake, _CHUNK)
         for source, heard in list(self._heard.items()):
-            lines, target = self._streams[source]
+            lines = self._streams[source]
             if source not in ready:
-                self._pass_on(target, lines.pause() if time.monotonic() - heard >= _TICK else b"")
+                self._pass_on(lines.pause() if time.monotonic() - heard >= _TICK else b"")
             elif data := os.read(source, _CHUNK):
                 self._heard[source], size = time.monotonic(), size + len(data)
-                self._pass_on(target, lines.feed(data))
+                self._pass_on(lines.feed(data))
             else:
                 del self._heard[source]
         if self._watcher and self._child and self._child.poll() is None:
             protocol.write(1, self._watcher.poll())
         return size
 
-    def _pass_on(self, target: int, data: bytes) -> None:
-        if data and self._watcher and self._lead in data:
+    def _pass_on(self, data: bytes) -> None:
+        if data and self._watcher and self._report.search(data):
             before, after = self._watcher.around_report()
             data = before + data + after
-        protocol.write(target, data)
+        protocol.write(1, data)
 
     def _on_signal(self, number: int, _: object) -> None:
         if self._watcher and number == signal.SIGTERM:
@@ -152,6 +151,20 @@ class Relay:
             self._signals.append(number)
         elif self._forward:
             self._child.send_signal(number)
+
+
+def _report_pattern(lead: str | None, reports: str) -> re.Pattern[bytes]:
+    """Matches output that reports the lead metric, and not one whose name only looks like it."""
+    name, short = (re.escape(part) for part in (lead or "", (lead or "").rpartition("/")[2]))
+    if lead is None:
+        pattern = "" if reports == "KeyValue" else protocol.MARKER
+    elif reports == "KeyValue":
+        pattern = rf"""(?<!\w)(?<!\w[/.-]){name}["']?[ \t]*[=:|]|\| +{short} +\|"""
+    else:
+        # A program's own report may nest its metrics.
+        nested = r'"[^\n]{0,2000}?"'.join(map(re.escape, lead.split("/")[-2:]))
+        pattern = rf'"(?:{name}|{nested})" *:' if reports == "JSON" else rf'[{{ ]"{name}": [^\n]*"logger": '
+    return re.compile(pattern.encode())
 
 
 def _die_with_parent() -> None:
