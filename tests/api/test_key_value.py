@@ -133,6 +133,23 @@ def test_a_name_with_two_meanings_is_warned_of_and_a_record_is_left_out():
     assert values("best score: 1\nbest score: 2") == [1, 2]
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["[train] score: 1", "[test] score: 2"],
+        ["train | score=1", "eval | score=2"],
+        ["{'train': {'score': 1}, 'val': {'score': 2}}"],
+        ["Train Epoch: 1 score: 1", "Test set: Average score: 2"],
+        ["Value function score: 1", "Surrogate score: 2"],
+    ],
+)
+def test_two_series_under_one_name_are_warned_of(lines):
+    assert "is printed both as" in after_printing(*lines * 2).warnings[0].message
+    assert (
+        after_printing("INFO score: 1", "WARNING score: 1", "INFO score: 1", "Final score: 2").warnings == []
+    )
+
+
 def test_a_tables_rows_have_their_short_and_their_full_names():
     assert values(TABLE, "rollout/ep_rew_mean", "total_timesteps", "plain") == [1200, 2048, 3]
     assert values(TABLE, "time/a_name_that_is_far_too_long_for_the_table") == [7]

@@ -95,6 +95,25 @@ def test_a_pruned_trial_keeps_its_rungs_checkpoint_though_more_was_read():
     assert (play[1].status.phase, play[1].status.value, play[1].status.checkpoint[-2:]) == ("Pruned", 1, "c2")
 
 
+@pytest.mark.parametrize(
+    ("events", "wanted"),
+    [
+        # It saves every 500 steps, and every 1,000 it then evaluates at length.
+        ("m_1000 1000:1 m_1500 m_2000 2000:9 m_2500 m_3000 3000:2", "m_2000"),
+        ("m_700 1000:1 m_1400 2000:9 m_2100 m_2800 3000:2", "m_1400"),
+        ("m_1 1:1 m_2 2:9 m_3 3:2", "m_2"),
+        # It saves at once after each report, and counts its files from 1 but its steps from 0.
+        ("0:1 m_1 1:9 m_2 2:2 m_3", "m_2"),
+    ],
+)
+def test_a_step_in_a_checkpoints_name_says_which_report_it_belongs_to(events, wanted):
+    play = Playground(trainer=LOGGER, objective=SCORE | {"scope": "Best"}, checkpoints={"files": "*"})
+    for event in events.split():
+        step, _, score = event.partition(":")
+        play.print(0, logged(int(step), score=int(score)) if score else found(event))
+    assert play.status.best.checkpoint.endswith(wanted)
+
+
 def resumed(reports, trainer=None, **spec):
     """A trial that scored 1 to 6 and was preempted, and then makes these reports."""
     play = Playground(
@@ -154,3 +173,11 @@ def test_a_script_with_no_steps_that_cannot_resume_is_scored_from_its_new_start(
     play.print(0, *map(line, [1, 2, 3, 4]), found("c4"))
     play.exit(0)
     assert (play.status.best.value, play.status.best.step, play[0].status.warnings) == (4, 4, [])
+
+
+def test_a_script_that_finds_its_checkpoint_by_itself_goes_on():
+    play = Playground(trainer=LOGGER, objective=SCORE, checkpoints={"files": "*"})
+    play.print(0, logged(None, score=1), found("c1"))
+    play.exit(0, interrupted=True)
+    play.print(0, 'rlsweep-note {"loadedCheckpoint": true}', logged(None, score=2))
+    assert (play[0].status.step, play[0].status.warnings) == (2, [])

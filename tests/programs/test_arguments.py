@@ -172,6 +172,11 @@ import argparse
 parser = argparse.ArgumentParser()
 parser.add_argument("--learning-rate", type=float)
 parser.add_argument("--norm", action=argparse.BooleanOptionalAction, default=True)
+parser.add_argument("--gae", type=bool)
+parser.add_argument("--lstm", type=strtobool)
+parser.add_argument("--kl", type=float, default=0.01)
+parser.add_argument("--envs", type=int)
+parser.add_argument("--sizes", action="append")
 parser.parse_known_args()
 """
 
@@ -182,6 +187,12 @@ parser.parse_known_args()
         ({}, "learning-rate", "learning-rate cannot reach the program"),
         ({"reports": "WandB"}, "learning-rate", "learning-rate cannot reach the program"),
         ({"args": "Flags"}, "learning-rate", ""),
+        ({"args": "WandB"}, "gae", "reads the text False as true"),
+        ({"args": "Flags"}, "lstm", "takes a value"),
+        ({"args": "WandB"}, "lstm", ""),
+        ({"args": "Flags"}, "kl", "gets its default of 0.01 for null"),
+        ({"args": "Flags"}, "envs", "is an int in the script"),
+        ({"args": "Flags"}, "sizes", "must be repeated"),
         ({"args": "Flags"}, "learning_rate", "not an option of the script; did you mean learning-rate?"),
         ({"args": "Flags"}, "norm", "false never arrives"),
         ({"args": "Tyro"}, "norm", "seems to need trainer.args: Flags"),
@@ -192,7 +203,10 @@ parser.parse_known_args()
 def test_validate_warns_of_a_parameter_that_cannot_reach_the_program(tmp_path, trainer, name, words):
     (tmp_path / "train.py").write_text(SCRIPT)
     trainer = {"command": ["python", "train.py"]} | trainer
-    sweep = manifest(trainer=trainer, parameters=grid(**{name: [False, True]}), objective=SCORE)
+    values = {"learning-rate": [0.1], "kl": [None], "envs": [1.5], "sizes": [[1, 2]]}
+    sweep = manifest(
+        trainer=trainer, parameters=grid(**{name: values.get(name, [False, True])}), objective=SCORE
+    )
     (tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
     warning = cli("validate", tmp_path / "sweep.yaml").stderr
     assert words in warning and warning.count("\n") == bool(words)

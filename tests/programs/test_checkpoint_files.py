@@ -105,6 +105,29 @@ def test_a_trial_that_is_ended_in_the_middle_of_a_write_resumes_from_the_last_wh
     assert hanging.with_name("starts.txt").read_text() == "1 3 "
 
 
+def test_the_best_outlives_a_script_that_deletes_its_old_checkpoints(laptop, script):
+    (laptop.path / "train.py").write_text(
+        SCRIPT + "    epoch > 1 and os.remove(args.path.format(epoch - 1))\n"
+    )
+    sweep = laptop.run(script("*.pt", config={"path": "{}.pt"}, objective=SCORE | {"scope": "Best"}))
+    assert content(sweep["status"]["best"]["checkpoint"]) == "epoch 2"
+    kept = laptop.folder(laptop.trials()[0]).glob(".rlsweep-checkpoints/deleted/*")
+    assert sorted(file.name for file in kept) == ["1.pt", "2.pt", "3.pt"]
+
+
+def test_a_script_that_cannot_resume_is_scored_afresh_however_high_its_first_score(laptop, script):
+    sweep = script("*.pt", config={"path": "{}.pt", "hang_at": 3}, objective=SCORE | {"scope": "Best"})
+    del sweep["spec"]["trainer"]["resumeArgs"]
+    with laptop.start(sweep) as run:
+        [hanging] = until(lambda: list(laptop.runs.glob("test/*/hanging")))
+        run.send_signal(signal.SIGINT)
+    (hanging.parent / "data").mkdir()
+    (hanging.parent / "data/scores.txt").write_text("7 6")
+    sweep = laptop.run()
+    assert (sweep["status"]["best"]["value"], sweep["status"]["best"]["step"]) == (7, 1)
+    assert condition(sweep, "Degraded")["reason"] == "StepsRenumbered"
+
+
 def test_a_numbered_file_that_is_overwritten_is_warned_of(laptop, script):
     sweep = laptop.run(script("*.pt", config={"path": "run_1.pt"}, stop={"step": 2}))
     assert condition(sweep, "Degraded")["reason"] == "CheckpointOverwritten"

@@ -9,6 +9,7 @@ from sweeps import SCORE, grid, manifest, python
 
 FAILURES = {
     "import tyro\ndef f(lr: float = 1): pass\ntyro.cli(f, args=['--x'])": "Unrecognized options: --x",
+    "import tyro\ndef f(lr: float = 1): pass\ntyro.cli(f, args=['--lr'])": "Missing value",
     "import argparse; argparse.ArgumentParser().parse_args(['--x'])": "error: unrecognized arguments: --x",
     "import click\nclick.command()(lambda: 0)(['--x'])": "Error: No such option",
     "import hydra; sys.argv += ['x=1']; hydra.main(version_base=None)(lambda _: 0)()": "Could not override",
@@ -48,6 +49,7 @@ def test_an_errors_aftermath_is_not_the_error():
     [
         ("KeyValue", "print('Score -> 0.5'); print('x 1\\n' * 50)", 'The closest line was "Score -> 0.5"'),
         ("KeyValue", "print('score is 0.5'); print('x 1\\n' * 500)", 'The closest line was "score is 0.5"'),
+        ("KeyValue", "os.system('python -c \"import maze\" | cat')", "No module named 'maze'"),
         ("KeyValue", "print('done')", "No line came close"),
         ("JSON", "print('score=0.5')", '"score=0.5"; to read text, set trainer.reports: KeyValue'),
         ("TensorBoard", "print('hello')", "Nothing was logged through TensorBoard"),

@@ -96,7 +96,11 @@ def describe_best(title: str, best: Best, trials: list[Trial]) -> list[str]:
     lines += [f"    {spread}"] if (spread := _seeds_summary(best, trials)) else []
     if best.tasks:
         return lines + [f"    {line}" for line in _task_lines(best)]
-    return [*lines, f"    {printable(best.checkpoint)}"] if best.checkpoint else lines
+    if best.checkpoint:
+        earlier = f" (saved at step {best.checkpoint_step})" * (best.checkpoint_step not in (None, best.step))
+        return [*lines, f"    {printable(best.checkpoint)}{earlier}"]
+    later = any(trial.name == best.trial and trial.status.checkpoint for trial in trials)
+    return [*lines, "    it saved a checkpoint only after that step"] if later else lines
 
 
 def best_value(best: Best) -> str:

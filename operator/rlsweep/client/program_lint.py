@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rlsweep.api import limits
-from rlsweep.api.base import suggest
 from rlsweep.api.expressions import Expression
 from rlsweep.api.loading import BadInput
 from rlsweep.api.placeholders import is_told_to_resume
@@ -16,7 +15,9 @@ from rlsweep.api.search import Parameter
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.values import to_json
 from rlsweep.client.lint import LintWarning
+from rlsweep.client.option_lint import why_not_parsed
 from rlsweep.convert.script import Script, read_script
+from rlsweep.runtime.arguments import MACROS
 
 _MODULES_READ = 200
 _TRIAL_FOLDER = re.compile(r"RLSWEEP_TRIAL_DIR|\$\{trial\.dir\}")
@@ -37,6 +38,18 @@ def lint_program(spec: SweepSpec, folder: Path) -> Iterator[LintWarning]:
     imported += [file for name in (script.imports if script else ()) for file in (folder / name).glob("*.py")]
     given = to_json([command, spec.trainer.resume_args, spec.config, [task.config for task in spec.tasks]])
     source = given + "".join(map(_text_of, [*files, *imported[:_MODULES_READ]]))
+    for word in command:
+        if word.startswith("../") and folder / word in files:
+            effect = "so it is not sent to a cluster, and an edit of it is not noticed"
+            yield (
+                ("spec", "trainer", "command"),
+                f"{word} lies outside the code's folder, {effect}; give --code",
+            )
+    swept, style = {parameter.name for parameter in spec.parameters}, spec.trainer.args
+    for name, value in spec.config.items() if MACROS.isdisjoint(command) else ():
+        plain = name not in swept and not isinstance(value, dict)
+        if style and script and plain and (problem := why_not_parsed(name, [value], style, script)):
+            yield ("spec", "config", name), f"{name} {problem}"
     for at, parameter in enumerate(spec.parameters):
         if problem := _why_not_reached(spec, parameter, source, script):
             yield ("spec", "parameters", at), f"{parameter.name} {problem}"
@@ -55,8 +68,9 @@ def lint_program(spec: SweepSpec, folder: Path) -> Iterator[LintWarning]:
 
 def _why_not_reached(spec: SweepSpec, parameter: Parameter, source: str, script: Script | None) -> str | None:
     name, trainer = parameter.name, spec.trainer
-    if trainer.args in ("Flags", "Tyro") and script:
-        return _why_not_parsed(parameter, trainer.args, script)
+    if trainer.args and script and MACROS.isdisjoint(trainer.command or ()):
+        values = parameter.values or ([float(parameter.float_range.min)] if parameter.float_range else [])
+        return why_not_parsed(name, values, trainer.args, script)
     named = re.findall(r"\$\{params\.([^{}]+)\}", to_json([trainer.command, spec.resources.to_dict()]))
     named += [
         used for each in spec.parameters if each.expression for used in Expression(each.expression).names
@@ -70,33 +84,6 @@ def _why_not_reached(spec: SweepSpec, parameter: Parameter, source: str, script:
         return None
     cure = f"set trainer.args, or put ${{params.{name}}} in the command"
     return f"cannot reach the program, unless it reads $RLSWEEP_TRIAL_DIR/params.json; {cure}"
-
-
-def _why_not_parsed(parameter: Parameter, style: str, script: Script) -> str | None:
-    if script.style not in (None, style):
-        return f"is passed in the {style} style, but the script seems to need trainer.args: {script.style}"
-    name = parameter.name.removeprefix("--")
-    option = script.options.get(name.replace("-", "_") if style == "Tyro" else name)
-    if option is None:
-        # A parameter may be a map of options, and argparse accepts the start of a name.
-        known = (
-            script.has_others
-            or name.startswith("-")
-            or any(each.startswith(name) or name.startswith(f"{each}.") for each in script.options)
-        )
-        return (
-            None
-            if known or not script.options
-            else f"is not an option of the script; {suggest(name, script.options)}"
-        )
-    if (
-        style == "Flags"
-        and option.true_by_default
-        and any(value is False for value in parameter.values or ())
-    ):
-        cure = f"sweep its opposite, such as no-{name}, or use args: WandB to pass --{name}=False"
-        return f"is true by default, and Flags passes nothing for false, so false never arrives; {cure}"
-    return None
 
 
 def _lint_requirements(spec: SweepSpec, folder: Path) -> Iterator[LintWarning]:

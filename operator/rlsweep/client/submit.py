@@ -89,12 +89,16 @@ def _store_with_upload(kube: KubeApi, body: Object, old: Object | None, sending:
                 kube.delete(path)
         raise
     body["spec"]["trainer"]["code"] = {"uri": uri} | sending.code.fields
-    return _store(kube, body, kube.request("GET", path))
+    new = _store(kube, body, kube.request("GET", path))
+    if old is None and not body["spec"].get("suspend"):
+        # So that nobody who goes on to watch it sees it suspended.
+        _seen_by_operator(kube, path)
+    return new
 
 
 def _seen_by_operator(kube: KubeApi, path: str) -> Sweep:
     deadline = time.monotonic() + _OPERATOR_SECONDS
-    while (sweep := as_sweep(kube.request("GET", path))).status.observed_generation is None:
+    while not _is_current(sweep := as_sweep(kube.request("GET", path))):
         if time.monotonic() > deadline:
             cure = "check that one is running and watches this namespace"
             raise BadInput(f"no operator has picked up the Sweep, so its code has nowhere to go; {cure}")
@@ -102,6 +106,11 @@ def _seen_by_operator(kube: KubeApi, path: str) -> Sweep:
     if sweep.status.folder is None and sweep.status.ending and not sweep.status.trials.total:
         raise BadInput(f"{sweep.metadata.name}: {sweep.status.ending.message}")
     return sweep
+
+
+def _is_current(sweep: Sweep) -> bool:
+    """One that has trials has a folder, even if its last edit was refused."""
+    return bool(sweep.status.trials.total) or sweep.status.observed_generation == sweep.metadata.generation
 
 
 def was_sent_code(kube: KubeApi, name: str) -> bool:

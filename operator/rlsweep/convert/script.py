@@ -25,6 +25,11 @@ class Option:
     required: bool = False
     # Leaving the option out does not make it false.
     true_by_default: bool = False
+    # The name of its type, if it declares one.
+    kind: str = ""
+    # It is surely not a flag, and it is given once for each item of a list.
+    takes_value: bool = False
+    repeats: bool = False
 
 
 @dataclass
@@ -141,7 +146,11 @@ class _Reader:
         self.script.has_others |= not all(isinstance(each, str) for each in spellings)
         default, action = self._literal(named.get("default")), self._literal(named.get("action"))
         option = _option(default)
-        option.is_float |= "type" in named and ast.unparse(named["type"]) == "float"
+        option.kind = ast.unparse(named["type"]) if "type" in named else ""
+        option.is_float |= option.kind == "float"
+        argparse = ast.unparse(call.func).endswith("add_argument")
+        option.takes_value = argparse and bool(option.kind) and not {"action", "nargs"} & set(named)
+        option.repeats = action == "append" or self._literal(named.get("multiple")) is True
         option.required = self._literal(named.get("required")) is True
         option.true_by_default = default is True and action != "store_false"
         self.script.options |= {flag[2:]: option for flag in flags}
@@ -170,6 +179,11 @@ class _Reader:
             else:
                 option = _option(self._literal(default))
                 option.is_float, option.required = option.is_float or kind == "float", default is None
+                # tyro makes a flag only of a plain bool that has a default.
+                option.takes_value = "bool" in kind and (
+                    option.required or "None" in kind or "Optional" in kind
+                )
+                option.kind = "" if "bool" in kind else kind
                 yield f"{prefix}{key}", option
 
     def _add_metrics(self, reports: str, names: list[Any]) -> None:

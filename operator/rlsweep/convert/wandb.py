@@ -29,6 +29,11 @@ def convert_wandb(path: Path, source: Fields) -> Manifest:
         source.note("", f"there is no run_cap, and a Sweep needs a limit, so maxTrials is {trials}")
     objective = _objective(source)
     listed = [value for _, each in found for value in each.get("values", [])] + list(config.values())
+    if whole := [value for value in listed if isinstance(value, float) and value.is_integer()]:
+        cure = "if the program needs a float, use a float range, which may have the same min and max"
+        source.note(
+            "parameters", f"{whole[0]} is passed as {whole[0]:.0f}, as Kubernetes stores it so; {cure}"
+        )
     trainer = _command(source, has_maps=any(isinstance(value, dict) for value in listed))
     trainer["reports"] = "KeyValue" if _only_prints(path.parent, trainer["command"], objective) else "WandB"
     if image := source.take("docker_image_uri", str):

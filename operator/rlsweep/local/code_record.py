@@ -7,11 +7,13 @@ are left out, and so is a data file that changes while the sweep runs.
 import contextlib
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from rlsweep.api.base import Model
 from rlsweep.api.trial import Provenance
+from rlsweep.metrics.lines import printable
 from rlsweep.runtime.git_state import git_state
 from rlsweep.runtime.prepare import write_atomically
 from rlsweep.runtime.standalone.code_files import MAX_BYTES, code_files, code_hash, file_hash, is_sweep_file
@@ -38,8 +40,8 @@ class _Stored(Model):
 
 
 class CodeRecord:
-    def __init__(self, folder: Path, file: Path) -> None:
-        self._folder, self._file = folder, file
+    def __init__(self, folder: Path, file: Path, say: Callable[[str], None] = lambda text: None) -> None:
+        self._folder, self._file, self._say = folder, file, say
         self._stored = _Stored(folder=str(folder))
         with contextlib.suppress(OSError, ValueError):
             self._stored = _Stored.model_validate_json(file.read_bytes())
@@ -64,7 +66,8 @@ class CodeRecord:
 
     def _refresh(self, data: bool) -> bool:
         """Look for edits, also of `data` files. Returns whether there were any."""
-        files, edited = self._stored.files, False
+        files = self._stored.files
+        edited: list[str] = []
         for name, known in list(files.items()):
             path = self._folder / name
             is_code = path.suffix.lower() in _SOURCES | _SETTINGS
@@ -76,11 +79,17 @@ class CodeRecord:
                 continue
             del files[name]
             self._add(path)
-            edited |= name not in files or files[name].hash != known.hash
+            edited += [name] * (name not in files or files[name].hash != known.hash)
         if edited:
+            more = f" and {len(edited) - 3} more" if len(edited) > 3 else ""
+            self._say(
+                printable(
+                    f"the code has changed since the sweep's last trial began: {', '.join(edited[:3])}{more}"
+                )
+            )
             # The edit may import a module that is new.
             self._add_files(only_sources=True)
-        return edited
+        return bool(edited)
 
     def _add_files(self, only_sources: bool) -> None:
         found: list[Path] = []
@@ -105,7 +114,9 @@ class CodeRecord:
             self._folder, {name for name, file in files.items() if file.stamp[:1] != [0]}
         )
         hashes = {name: file.hash for name, file in files.items()}
-        self._provenance = Provenance(code_hash=code_hash(hashes), git_commit=commit, git_dirty=dirty)
+        self._provenance = Provenance(
+            code_hash=code_hash(hashes) if hashes else None, git_commit=commit, git_dirty=dirty
+        )
         self._store()
 
     def _store(self) -> None:

@@ -111,7 +111,7 @@ class Runner:
         if edited or not sweep.status.ending:
             # The time between two runs does not count toward the deadline.
             sweep.status.start_time = None
-        self._code = CodeRecord(self._workdir, folder.path / "code.json")
+        self._code = CodeRecord(self._workdir, folder.path / "code.json", self._say)
         folder.write_sweep(sweep)
         self._history = History(sweep.spec.scoring, folder.read_trials())
         for trial in self._history.active.values():

@@ -33,6 +33,10 @@ _RECORDS = {"best", "max", "min", "top", "highest", "lowest", "previous", "prev"
 _RECORDS |= {"new best"}
 # These tell apart metrics that share a name.
 _KINDS = _RECORDS | {"train", "training", "val", "valid", "validation", "test", "eval", "avg", "mean", "std"}
+_PHASE = re.compile(
+    r"(?i)(?<![\w/.-])(train|training|val|valid|validation|test|testing|eval|evaluation)(?![\w/.-])"
+)
+_LOG_LEVELS = {"debug", "info", "warning", "error"}
 _COUNT = re.compile(r"(?<![\w./:])(\d{1,15})(?:/(\d{1,15})\b|it \[)")
 
 
@@ -61,6 +65,8 @@ class KeyValueParser:
         # The names that have been printed with no word such as "best", and the range of their values.
         self.plain: set[str] = set()
         self._ranges: dict[str, tuple[float, float]] = {}
+        # By name, the last few different words that came before it.
+        self._words: dict[str, list[str]] = {}
         # A bar is drawn both when its values are set and when its count moves, as tqdm's is.
         self._drawn_twice = False
         # By name, the value and the bar's count when it was last read from a bar.
@@ -93,11 +99,14 @@ class KeyValueParser:
         for key in self._key.finditer(line):
             if pair := self._value(key[1], line, key.end()):
                 before = _WORD_BEFORE.search(line, max(key.start() - 20, 0), key.start())
-                found.append((pair, before[1].lower() if before else ""))
+                phases = _PHASE.findall(line, max(key.start() - 200, 0), key.start())
+                found.append(
+                    (pair, before[1].lower() if before else "", phases[-1].lower() if phases else "")
+                )
         words: dict[str, set[str]] = {}
-        for pair, word in found:
+        for pair, word, _ in found:
             words.setdefault(pair.name, set()).add(word)
-        for pair, word in found:
+        for pair, word, phase in found:
             rivals = words[pair.name]
             plain = rivals & {""} or rivals - _KINDS or rivals - _RECORDS or rivals
             if word not in plain:
@@ -107,7 +116,18 @@ class KeyValueParser:
             elif len(plain) > 1:
                 yield Pair(pair.name, None, f"is printed twice; name one, such as '{max(plain)} {pair.name}'")
             else:
-                yield self._checked(pair, word if word in _KINDS else "")
+                kind = word if word in _RECORDS else phase or (word if word in _KINDS else "")
+                yield self._alternating(self._checked(pair, kind), word)
+
+    def _alternating(self, pair: Pair, word: str) -> Pair:
+        """Words that take turns before a name, as "policy" and "value" do, may tell two metrics apart."""
+        if not word or word in _LOG_LEVELS or pair.problem:
+            return pair
+        recent = self._words.setdefault(pair.name, [word])
+        if word == recent[-1]:
+            return pair
+        self._words[pair.name] = [*recent[-7:], word]
+        return _with_two_meanings(pair, *sorted([recent[-1], word])) if word in recent else pair
 
     def _record(self, pair: Pair, word: str) -> Iterator[Pair]:
         """A line such as "best score: 9" is left out in silence only if it repeats what has been read."""
@@ -129,8 +149,7 @@ class KeyValueParser:
         if first == kind or pair.problem:
             return pair
         self._kinds[pair.name] = kind if first in _RECORDS else first
-        one, other = (f"{each} {pair.name}".replace("/ ", "/").strip() for each in (first, kind))
-        return Pair(pair.name, pair.value, f"is printed both as '{one}' and as '{other}'; name only one")
+        return _with_two_meanings(pair, first, kind)
 
     def _value(self, name: str, line: str, at: int) -> Pair | None:
         if not (value := _VALUE.match(line, at)):
@@ -168,6 +187,12 @@ class KeyValueParser:
                 self._drawn[pair.name] = (pair.value, count)
             news.append(pair)
         return news
+
+
+def _with_two_meanings(pair: Pair, *kinds: str) -> Pair:
+    one, other = (f"{each} {pair.name}".replace("/ ", "/").strip() for each in kinds)
+    cure = "to mean only one, put the text that comes just before it into the metric's name"
+    return Pair(pair.name, pair.value, f"is printed both as '{one}' and as '{other}'; {cure}")
 
 
 def _shows(cell: str, name: str) -> bool:

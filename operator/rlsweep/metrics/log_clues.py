@@ -41,15 +41,18 @@ def shortened(line: str, length: int) -> str:
     return line if len(line) <= length else f"{line[: length // 2]} ... {line[-length // 2 :]}"
 
 
-def error_line(lines: Sequence[str]) -> str | None:
+def error_line(lines: Sequence[str], only_exceptions: bool = False) -> str | None:
     """The line, of a failed program's last ones, that states its error."""
     texts = [_FRAME.sub("", printable(line)) for line in lines]
     plain = [" ".join(_BORDER.sub(" ", text).split()) for text in texts]
     stated = _stated_errors(texts, plain)
+    if only_exceptions and not any(text.startswith("Traceback (most") for text in plain):
+        return None
     if stated:
         return stated[-1][: limits.MESSAGE_LENGTH // 2]
     recent = [text for text in plain[-limits.LOG_TAIL_LINES :] if any(map(str.isalnum, text))]
-    hinted = [text for text in recent if _HINTED.search(text) and not _ECHO.search(text)]
+    recent = [text for text in recent if not _ECHO.search(text)] or recent
+    hinted = [text for text in recent if _HINTED.search(text)]
     return (hinted or recent)[-1][: limits.LOG_TAIL_LINE_LENGTH] if recent else None
 
 
@@ -67,9 +70,11 @@ def _stated_errors(texts: list[str], plain: list[str]) -> list[str]:
                 # Some messages begin on the next line.
                 exceptions.append((at, " ".join(plain[at : at + 1 + words.endswith(":")])))
             in_traceback = ignored = False
-        elif text.startswith("\u256d") and re.search(r"(?i)error|unrecognized|required|invalid", words):
+        elif text.startswith("\u256d") and re.search(
+            r"(?i)error|unrecognized|required|invalid|missing", words
+        ):
             inside = [plain[n] for n in range(at + 1, min(at + 3, len(texts))) if texts[n][:1] == "\u2502"]
-            others.append((at, " ".join(inside) or words))
+            others.append((at, " ".join(inside).strip() or words))
         elif recent and text[:1] not in " \u2502" and _STATED.search(words) and not _ECHO.search(words):
             others.append((at, words))
     # What follows an exception closely is its aftermath. One from long before was probably handled.
@@ -81,11 +86,12 @@ def _stated_errors(texts: list[str], plain: list[str]) -> list[str]:
 def closest_line(lines: Sequence[str], metric: str) -> str | None:
     """The latest line with a number and the name that is most like `metric`."""
     wanted = metric.rpartition("/")[2].lower()
+    whole = re.compile(rf"(?<![a-z]){re.escape(wanted)}(?![a-z])")
     by_name: dict[str, str] = {}
     for line in reversed(lines):
         shown = " ".join(printable(line).split())
-        if len(by_name) < _NAMES_COMPARED and any(map(str.isdigit, shown)):
-            for name in [*_NAME.findall(shown.lower()), *[wanted] * (wanted in shown.lower())]:
+        if len(by_name) < _NAMES_COMPARED and any(map(str.isdigit, shown)) and not shown.startswith('File "'):
+            for name in [*_NAME.findall(shown.lower()), *[wanted] * bool(whole.search(shown.lower()))]:
                 by_name.setdefault(name.rpartition("/")[2], shown)
     near = difflib.get_close_matches(wanted, by_name, n=1, cutoff=0.6)
     return quoted(by_name[near[0]], near[0]) if near else None

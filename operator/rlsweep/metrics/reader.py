@@ -10,10 +10,11 @@ from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial, TrialStatus
 from rlsweep.metrics import log_clues
+from rlsweep.metrics.found_checkpoints import FoundCheckpoints
 from rlsweep.metrics.key_value import KeyValueParser, Pair
 from rlsweep.metrics.lines import COLOURS, LONGEST_LINE, printable
 from rlsweep.metrics.logged import LoggedValues
-from rlsweep.metrics.progress import has_overrun, mark_overrun, record, record_found_checkpoint
+from rlsweep.metrics.progress import has_overrun, mark_overrun, record
 from rlsweep.metrics.reports import BadReport, Note, Report, parse_note, parse_report
 from rlsweep.metrics.resumed_steps import is_unplaced, place, trial_step
 from rlsweep.metrics.trial_warnings import check_metrics, warn
@@ -42,7 +43,8 @@ class OutputReader:
     def __init__(self, spec: SweepSpec, after_report: ReportHook) -> None:
         self._after_report = after_report
         self._pairs = KeyValueParser(spec.scoring) if spec.trainer.reports == "KeyValue" else None
-        self._logged = LoggedValues(spec)
+        self._logged, self._found = LoggedValues(spec), FoundCheckpoints()
+        self._loaded_checkpoint = False
         self._lead = spec.scoring.lead
         self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self._reports = 0
@@ -65,6 +67,7 @@ class OutputReader:
         clues = log_clues.Clues(error=log_clues.error_line(self._lines) if failed else None)
         if self._lead and status.value is None and not spec.trainer.bundled:
             clues.line = log_clues.closest_line([self._mention or "", *self._lines], self._lead)
+            clues.error = clues.error or log_clues.error_line(self._lines, only_exceptions=True)
             if self._other_logger:
                 clues.logger, clues.logged = self._other_logger.logger, self._other_logger.logged
         return clues
@@ -131,10 +134,8 @@ class OutputReader:
             if not self._logged.apply(spec, trial, report):
                 return
         elif report.saved:
-            # After a verdict, the program may already have trained on.
-            timely = report.saved == "AtStep" and not has_overrun(status)
-            if report.checkpoint and (undecided or timely):
-                record_found_checkpoint(status, report.checkpoint, report.saved == "AtStep", spec.scoring)
+            if report.checkpoint:
+                self._found.apply(status, report, spec.scoring)
         else:
             self._number(spec, status, report)
             record(status, report, spec.scoring_of(trial.spec))
@@ -146,7 +147,7 @@ class OutputReader:
         value = report.metrics.get(self._lead or "")
         if report.step == 0:
             self._held.append(dataclasses.replace(report))
-        if place(spec, trial.status, report.step, value, from_zero=bool(self._held)):
+        if place(spec, trial.status, report.step, value, bool(self._held), self._loaded_checkpoint):
             for earlier in self._held:
                 self._apply_report(spec, trial, earlier)
 
@@ -179,7 +180,7 @@ class OutputReader:
         if pair.value is None or has_overrun(status):
             return
         if pair.name == self._lead and is_unplaced(status):
-            place(spec, status, None, pair.value, from_zero=False)
+            place(spec, status, None, pair.value, False, self._loaded_checkpoint)
         progress = status.progress
         step = progress.step or 0
         if progress.step is None or pair.name in progress.step_metrics:
@@ -193,6 +194,8 @@ class OutputReader:
         self._recorded(spec, trial, undecided)
 
     def _recorded(self, spec: SweepSpec, trial: Trial, undecided: bool) -> None:
+        if spec.checkpoints.files and undecided:
+            self._found.after_report(trial.status, spec.scoring)
         self._after_report(spec, trial, undecided)
         trial.status.checkpoint = trial.uri(trial.status.progress.checkpoint)
 
@@ -204,6 +207,7 @@ class OutputReader:
         if note.failure and status.attempt:
             message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
             status.attempt.failure = Cause(reason=note.failure.reason[:63], message=message)
+        self._loaded_checkpoint |= bool(note.loaded_checkpoint)
         if note.code_hash and status.provenance:
             status.provenance = status.provenance.updated(code_hash=printable(note.code_hash[:100]))
         if note.logger and not (self._other_logger and self._other_logger.logged):

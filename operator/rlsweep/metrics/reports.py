@@ -35,8 +35,10 @@ class Report:
     flaw: str | None = None
     # Set if it was captured from that library.
     logger: str | None = None
-    # Set if the checkpoint matched checkpoints.files: AtStep if it is of the last report, or else Between.
+    # Set if the checkpoint matched checkpoints.files. It is AtStep if the last report is the nearest in
+    # time, or else Between. `was` is its earlier path, if the program has deleted it there.
     saved: str | None = None
+    was: str | None = None
 
     def to_line(self) -> str:
         fields = {"step": self.step, "metrics": self.metrics, "checkpoint": self.checkpoint}
@@ -50,6 +52,8 @@ class Note(Model):
     warning: Cause | None = None
     failure: Cause | None = None
     code_hash: str | None = None
+    # The program has read a checkpoint of an earlier attempt.
+    loaded_checkpoint: bool | None = None
     # A logger that the program uses but that is not captured, and a named metric that went to it.
     logger: Literal["TensorBoard", "WandB"] | None = None
     logged: str | None = None
@@ -90,7 +94,7 @@ def parse_report(line: str) -> Report | None:
     if given.get("logger") in ("TensorBoard", "WandB"):
         report.logger = given["logger"]
     elif given.get("saved") in ("AtStep", "Between"):
-        report.saved = given["saved"]
+        report.saved, report.was = given["saved"], _inside_folder(given.get("was"))
     if step is not None:
         number = _number(step)
         if number is None or not (0 <= number <= limits.EXACT_INTEGER and number.is_integer()):

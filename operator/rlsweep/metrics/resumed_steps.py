@@ -17,16 +17,18 @@ def is_unplaced(status: TrialStatus) -> bool:
 
 
 def place(
-    spec: SweepSpec, status: TrialStatus, step: int | None, value: float | None, from_zero: bool
+    spec: SweepSpec, status: TrialStatus, step: int | None, value: float | None, from_zero: bool, loaded: bool
 ) -> bool:
     """Decide that by a report of `step`, with this `value` of the objective. Returns whether it begins again.
 
-    Step 0 decides nothing, since many programs report it each time that they start.
+    Step 0 decides nothing, since many programs report it each time that they start. `loaded` is true if
+    the program is known to have read a checkpoint.
     """
     attempt = status.attempt
     assert attempt and attempt.resume_step
     curve = [point for point in status.curve if point.step > 0]
-    if step == 0 or not _begins_again(spec, curve, attempt.resume_step, step):
+    resumed = loaded or is_told_to_resume(spec)
+    if step == 0 or not _begins_again(spec, curve, attempt.resume_step, step, resumed):
         attempt.step_offset = None if step == 0 else 0
         if step is not None and step < attempt.resume_step:
             warn(status, reasons.STEPS_RENUMBERED, f"{_BEHIND}; {_CURE}")
@@ -36,7 +38,8 @@ def place(
         # It only repeats the checkpoint's own report.
         return False
     _caught_up(status)
-    if not (is_told_to_resume(spec) or _looks_trained(curve, value)):
+    # A program that reports its own checkpoints may have read RLSWEEP_CHECKPOINT without our knowing.
+    if not (resumed or (not spec.checkpoints.files and _looks_trained(curve, value))):
         if not (curve and value == curve[0].value != curve[-1].value):
             message = "an interrupted trial seems to have started over, so its score did too; to resume it, "
             warn(status, reasons.STEPS_RENUMBERED, f"{message}set trainer.resumeArgs and {_CURE}")
@@ -66,13 +69,15 @@ def _caught_up(status: TrialStatus) -> None:
     status.warnings = [each for each in status.warnings if not each.message.startswith(_BEHIND)]
 
 
-def _begins_again(spec: SweepSpec, curve: list[CurvePoint], resumed: int, step: int | None) -> bool:
+def _begins_again(
+    spec: SweepSpec, curve: list[CurvePoint], last: int, step: int | None, resumed: bool
+) -> bool:
     if step is None:
         # A script that was not written for rlsweep, and gets no resumeArgs, may know nothing of resuming.
-        return bool(spec.checkpoints.files and curve) and not is_told_to_resume(spec)
+        return bool(spec.checkpoints.files and curve) and not resumed
     # A logger's first step varies, such as with the length of the first episode.
-    early = resumed // 2 if spec.trainer.captures_logger else 0
-    return step <= min(max(curve[0].step if curve else 1, early), resumed)
+    early = last // 2 if spec.trainer.captures_logger else 0
+    return step <= min(max(curve[0].step if curve else 1, early), last)
 
 
 def _looks_trained(curve: list[CurvePoint], value: float | None) -> bool:

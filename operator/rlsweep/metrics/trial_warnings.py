@@ -36,6 +36,8 @@ def how_to_report(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
     reports = spec.trainer.reports
     if clues.logger and clues.logged:
         return f"The program logs {clues.logged} through {clues.logger}; set trainer.reports: {clues.logger}."
+    if clues.error and not has_metrics:
+        return f"It exited with 0, but had printed this error: {clues.error}"
     parts = []
     if clues.line:
         cure = "it must have the whole name, = or :, and one number"

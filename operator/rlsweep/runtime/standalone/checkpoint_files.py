@@ -6,22 +6,22 @@ report that is nearest in time. Until that is known, it is reported only as one 
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import re
-import shutil
 import time
 from dataclasses import dataclass
 
 from . import protocol
-from .whole_files import State, is_being_written, is_intact, state_of
+from .kept_copies import KeptCopies
+from .whole_files import State, is_being_written, is_intact, mark_unread, state_of, was_read
 
-COPIES = ".rlsweep-checkpoints"
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".lock", "~")
 _OURS = ("params.json", protocol.PACKAGE_LIST)
 # How long a closed file, and a folder, must stay unchanged if the program gives no sign that it has moved on.
 _QUIET_FILE, _QUIET_FOLDER = 0.5, 3.0
+# A file that may be overwritten is copied sooner.
+_QUIET_TO_COPY = 0.05
 _SHARE_OF_TIME = 0.1
 _NUMBER = re.compile(r"\d+")
 # As in model_100.pt and epoch3, but not in a2c.pt, CartPole-v1.pt or seed_1.pt.
@@ -37,6 +37,7 @@ class _Match:
     # Whether the program had it open when we last looked, before any SIGTERM.
     open: bool = False
     looked: float = 0
+    announced: bool = False
     # Where it is reported to be, once it is whole.
     reported: str | None = None
 
@@ -48,7 +49,7 @@ class _Match:
 
 class Watcher:
     def __init__(self, folder: str, pattern: str, kept_copies: int | None) -> None:
-        self._folder, self._pattern, self._kept_copies = folder, pattern, kept_copies
+        self._folder, self._pattern, self._copies = folder, pattern, KeptCopies(folder, kept_copies)
         self._known = {path: state for path in self._matches() if (state := state_of(path))}
         self._waiting: dict[str, _Match] = {}
         self._latest: _Match | None = None
@@ -56,6 +57,8 @@ class Watcher:
         self._in_place: set[str] = set()
         self._scanned = self._report_time = time.time()
         self._has_reported = self._overwrites = False
+        # Earlier attempts' files, to tell whether the program loads one.
+        self._earlier: list[str] = []
         # How many seconds of scanning we can afford at the moment.
         self._credit = 1.0
         # The program has been sent SIGTERM.
@@ -73,6 +76,10 @@ class Watcher:
         protocol.write(1, protocol.note("warning", protocol.CHECKPOINT_MISSING, message))
         return others[-1]
 
+    def before_start(self, checkpoint: str) -> None:
+        newest = sorted(self._known, key=lambda path: self._known[path].modified)[-3:]
+        self._earlier = [file for path in {checkpoint, *newest} for file in mark_unread(path)]
+
     def poll(self) -> bytes:
         """The lines to print now."""
         if time.time() - self._scanned < 0.05:
@@ -80,27 +87,41 @@ class Watcher:
         lines, now = b"", self._scan()
         for match in self._in_order():
             quiet = _QUIET_FILE if match.state.files is None else _QUIET_FOLDER
-            due = not match.reported and now - max(match.time, match.looked) >= quiet
-            if due and match.open:
-                # A program that dies closes its files too, so it must outlive the closing for a while.
-                match.open, match.looked = is_being_written(match.path) or self.stopping, now
+            urgent = match.state.files is None and not self._stays(match.path)
+            if not match.reported and now - max(match.time, match.looked) >= (
+                _QUIET_TO_COPY if urgent else quiet
+            ):
+                if match.open:
+                    # A program that dies closes its files too, so it must outlive the closing for a while.
+                    match.open, match.looked = is_being_written(match.path) or self.stopping, now
+                else:
+                    match.looked = 0 if self._take(match) else now
+            if not match.reported or now - match.time < quiet:
                 continue
-            new = due and self._take(match)
-            if match.reported and (self.stopping or now - match.time >= match.time - self._report_time):
+            if self.stopping or now - match.time >= match.time - self._report_time:
                 lines += self._settle(match)
-            elif new:
+            elif not match.announced:
                 lines += self._line(match, "Between")
         return lines
 
     def around_report(self) -> tuple[bytes, bytes]:
         """The lines to print before and after a report that has just arrived."""
-        now = self._scan()
+        now, before = time.time(), b""
+        if any(map(was_read, self._earlier)):
+            before += protocol.line(protocol.NOTE_MARKER, {"loadedCheckpoint": True})
+        self._earlier = []
+
+        def of_last_report(match: _Match) -> bool:
+            return self._has_reported and match.time - self._report_time < now - match.time
+
+        # These first, since the program may be overwriting one at this moment.
+        before += b"".join(self._settle(m) for m in self._in_order() if m.reported and of_last_report(m))
+        self._scan()
         whole = [match for match in self._in_order() if match.reported or self._take(match)]
-        earlier = [m for m in whole if self._has_reported and m.time - self._report_time < now - m.time]
-        before = b"".join(map(self._settle, earlier))
-        after = self._settle(whole[-1]) if whole[len(earlier) :] else b""
+        before += b"".join(map(self._settle, filter(of_last_report, whole)))
+        is_new = bool(whole) and not of_last_report(whole[-1])
         self._report_time, self._has_reported = now, True
-        return before, after
+        return before, self._settle(whole[-1]) if is_new else b""
 
     def at_exit(self, code: int) -> bytes:
         self._credit = 1
@@ -116,6 +137,8 @@ class Watcher:
             # Nothing will overwrite it now.
             last.reported = last.path
             lines += self._line(last, "Between")
+        if final:
+            self._copies.drop_unused_links()
         return lines
 
     def _matches(self) -> list[str]:
@@ -143,6 +166,11 @@ class Watcher:
                     was_open = path in self._waiting and self._waiting[path].open
                     still_open = was_open if self.stopping else is_being_written(path)
                     self._waiting[path] = _Match(path, state, written, still_open)
+        for path in self._known.keys() - states.keys():
+            self._in_place.discard(path)
+            if kept := self._copies.after_deletion(path):
+                moved = {"checkpoint": self._relative(kept), "saved": "Between", "was": self._relative(path)}
+                protocol.write(1, protocol.line(protocol.MARKER, dict(moved)))
         self._known, self._scanned = states, now
         self._waiting = {path: match for path, match in self._waiting.items() if path in states}
         self._credit = min(self._credit + (now - last) * _SHARE_OF_TIME, 1) - (time.time() - now)
@@ -163,15 +191,17 @@ class Watcher:
             return False
         if not is_intact(match.path) or state_of(match.path) != match.state:
             return False
-        stays = final or (self._is_numbered(match.path) and not self._overwrites)
-        self._in_place.update([match.path] * stays)
-        match.reported = match.path if stays else self._copy(match)
+        stays = final or self._stays(match.path)
+        if stays:
+            self._in_place.add(match.path)
+            self._copies.link(match.path)
+        match.reported = match.path if stays else self._copies.copy(match.path, match.state)
         self._latest = match if match.reported else self._latest
         return match.reported is not None
 
-    def _is_numbered(self, path: str) -> bool:
+    def _stays(self, path: str) -> bool:
         """Whether each version seems to get a name of its own."""
-        if not glob.has_magic(self._pattern):
+        if self._overwrites or not glob.has_magic(self._pattern):
             return False
         shape = _NUMBER.sub("0", path)
         has_sibling = (other != path and _NUMBER.sub("0", other) == shape for other in self._known)
@@ -186,35 +216,16 @@ class Watcher:
             protocol.write(1, protocol.note("warning", protocol.CHECKPOINT_OVERWRITTEN, f"{message}; {cure}"))
         self._overwrites = True
 
-    def _copy(self, match: _Match) -> str | None:
-        root = os.path.join(self._folder, COPIES)
-        earlier = sorted(map(os.path.basename, glob.glob(os.path.join(glob.escape(root), "[0-9]" * 6))))
-        folder = os.path.join(root, f"{int(earlier[-1]) + 1 if earlier else 1:06d}")
-        target = os.path.join(folder, os.path.relpath(match.path, self._folder))
-        try:
-            os.makedirs(os.path.dirname(target))
-            (shutil.copyfile if match.state.files is None else shutil.copytree)(match.path, target)
-        except OSError as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            if state_of(match.path) != match.state:
-                return None
-            protocol.say(f"cannot copy {match.path}, so it is reported where it is: {error}")
-            return match.path
-        if state_of(match.path) != match.state:
-            shutil.rmtree(folder, ignore_errors=True)
-            return None
-        resumed = os.environ.get(protocol.CHECKPOINT_VARIABLE, "")
-        for name in earlier[: max(len(earlier) + 1 - self._kept_copies, 0)] if self._kept_copies else ():
-            if not resumed.startswith(os.path.join(root, name)):
-                with contextlib.suppress(OSError):
-                    shutil.rmtree(os.path.join(root, name))
-        return target
-
     def _settle(self, match: _Match) -> bytes:
         """Report it as the latest report's. Any older match that is still waiting is of no use now."""
         self._waiting = {path: other for path, other in self._waiting.items() if other.age > match.age}
         return self._line(match, "AtStep")
 
     def _line(self, match: _Match, saved: str) -> bytes:
-        path = os.path.relpath(match.reported or "", self._folder)
-        return protocol.line(protocol.MARKER, {"checkpoint": path, "saved": saved})
+        match.announced = True
+        return protocol.line(
+            protocol.MARKER, {"checkpoint": self._relative(match.reported or ""), "saved": saved}
+        )
+
+    def _relative(self, path: str) -> str:
+        return os.path.relpath(path, self._folder)

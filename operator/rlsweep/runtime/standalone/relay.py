@@ -105,7 +105,7 @@ class Relay:
         assert self._child
         with self._scratch:
             while (code := self._child.poll()) is None:
-                if 0 < self._copy(_TICK) < _CHUNK // 4:
+                if 0 < self._copy(_TICK / 2 if self._watcher else _TICK) < _CHUNK // 4:
                     # Let lines gather, rather than take a turn on the CPU for each.
                     time.sleep(0.002)
             deadline = time.monotonic() + _DRAIN_SECONDS

@@ -63,5 +63,24 @@ def is_intact(path: str, proof: bool = False) -> bool:
     return True
 
 
+def mark_unread(path: str) -> list[str]:
+    """Reset the access time of the file, or of some files in the folder. Returns those."""
+    marked = []
+    for file in _files_in(path)[:100] if os.path.isdir(path) else [path]:
+        with contextlib.suppress(OSError):
+            os.utime(file, ns=(0, os.stat(file).st_mtime_ns))
+            marked += [file] * (not was_read(file))
+    return marked
+
+
+def was_read(file: str) -> bool:
+    """Always false on a file system that keeps no access times."""
+    with contextlib.suppress(OSError):
+        status = os.stat(file)
+        # Some only repeat the time of the last write.
+        return status.st_atime_ns not in (0, status.st_mtime_ns)
+    return False
+
+
 def _files_in(folder: str) -> list[str]:
     return [os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names]
