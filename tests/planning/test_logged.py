@@ -101,6 +101,7 @@ def test_a_pruned_trial_keeps_its_rungs_checkpoint_though_more_was_read():
         # It saves every 500 steps, and every 1,000 it then evaluates at length.
         ("m_1000 1000:1 m_1500 m_2000 2000:9 m_2500 m_3000 3000:2", "m_2000"),
         ("m_700 1000:1 m_1400 2000:9 m_2100 m_2800 3000:2", "m_1400"),
+        (".rlsweep-checkpoints/000001/m1 1:1 m2 2:9 m3 3:2", "m2"),
         ("m_1 1:1 m_2 2:9 m_3 3:2", "m_2"),
         # It saves at once after each report, and counts its files from 1 but its steps from 0.
         ("0:1 m_1 1:9 m_2 2:2 m_3", "m_2"),

@@ -22,9 +22,10 @@ class FoundCheckpoints:
         if report.was:
             return _move(status, report.was, report.checkpoint)
         step = status.progress.step or 0
-        # One more than the step may be a count from 1 beside steps that count from 0.
-        ahead = step not in (numbers := _numbers(report.checkpoint)) and any(
-            step + 1 < n <= 2 * step for n in numbers
+        numbers = _numbers(report.checkpoint)
+        # One more than the step may be a count from 1 beside steps from 0. In a copy, it may be a seed.
+        ahead = any(step + 1 < n <= 2 * step for n in numbers) and not report.checkpoint.startswith(
+            ".rlsweep-"
         )
         at_step = report.saved != "Between" and not ahead
         self._names_agree |= at_step and step in numbers
@@ -44,10 +45,8 @@ class FoundCheckpoints:
 
 
 def _numbers(path: str) -> list[int]:
-    """The number in its name, if it is one that is reported where the program wrote it."""
-    return (
-        [] if path.startswith(".rlsweep-") else list(map(int, _NUMBER.findall(path.rpartition("/")[2])[-1:]))
-    )
+    """The last number in its name, if there is one."""
+    return list(map(int, _NUMBER.findall(path.rpartition("/")[2])[-1:]))
 
 
 def _move(status: TrialStatus, old: str, new: str) -> None:

@@ -25,7 +25,9 @@ _QUIET_TO_COPY = 0.05
 _SHARE_OF_TIME = 0.1
 _NUMBER = re.compile(r"\d+")
 # As in model_100.pt and epoch3, but not in a2c.pt, CartPole-v1.pt or seed_1.pt.
-_COUNTER = re.compile(r"(?i)(?:(?<![a-z\d])(?<!seed[_=-])|step|epoch|iter|ckpt|checkpoint)\d+(?![a-z\d])")
+_COUNTER = re.compile(
+    r"(?i)(?:(?<![a-z\d])(?<!seed[_=-])|ep|epoch|episode|iter|ckpt|checkpoint)\d+(?![a-z\d])"
+)
 
 
 @dataclass
