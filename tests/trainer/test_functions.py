@@ -79,7 +79,7 @@ def test_tune_may_be_imported_late_and_answers_for_the_trial(tmp_path):
     assert outcome.values("a") == [1, 2, 1]
     assert "swallowed" not in outcome.output
     assert outcome.summary.verdict.reason == "StopCriterionMet"
-    assert [path.name for path in trial.folder.glob("[!.]*")] == ["params.json"]
+    assert sorted(path.name for path in trial.folder.glob("[!.]*")) == ["packages.txt", "params.json"]
 
 
 def test_a_killed_trial_goes_on_from_its_checkpoint_and_logs_each_step_once(tmp_path):
