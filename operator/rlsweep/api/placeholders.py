@@ -55,7 +55,12 @@ class Placeholders:
                 value = look_up(self.params, name.removeprefix("params."))
         except KeyError:
             return ""
-        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return as_argument(value)
+
+
+def as_argument(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def is_told_to_resume(spec: SweepSpec) -> bool:

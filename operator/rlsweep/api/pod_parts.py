@@ -23,6 +23,10 @@ def trainer_in(pod_template: Any) -> dict[str, Any]:
     return next((container for container in containers if container.get("name") == TRAINER), {})
 
 
+def sets_path(container: Mapping[str, Any]) -> bool:
+    return any(variable.get("name") == "PATH" for variable in as_maps(container.get("env")))
+
+
 def amounts_in(resources: Mapping[str, Any]) -> dict[str, float]:
     """Each resource's limit, or else its request."""
     amounts = {}

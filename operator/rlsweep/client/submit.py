@@ -82,7 +82,7 @@ def _store_with_upload(kube: KubeApi, body: Object, old: Object | None, sending:
     try:
         sweep = _seen_by_operator(kube, path)
         uri = code_uri(sending.code, sweep)
-        upload(sending.code, sweep, kube, sending.reader_image, sending.say, sending.progress)
+        upload(sending.code, uri, sweep, kube, sending.reader_image, sending.say, sending.progress)
     except BaseException:
         if old is None:
             with contextlib.suppress(ClusterError):

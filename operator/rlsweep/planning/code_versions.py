@@ -55,9 +55,10 @@ class CodeVersions:
 
 def mixed_code(spec: SweepSpec, history: History, active: list[Trial]) -> Cause | None:
     index, parts = history.index(CodeVersions, spec), []
+    ran = [(name, value, trial.spec.index) for trial in active for name, value in _versions_of(trial)]
     for field, what in _COMPARED.items():
         ended = {value: indexes for value, indexes in index.trials[field].items() if indexes}
-        running = [(v, t.spec.index) for t in active for name, v in _versions_of(t) if name == field]
+        running = [(value, at) for name, value, at in ran if name == field]
         if len(values := {*ended, *(value for value, _ in running)}) > 1:
             trials = {v: ended.get(v, set()) | {at for value, at in running if value == v} for v in values}
             ordered = sorted(values, key=lambda value: (min(trials[value]), max(trials[value]), value))

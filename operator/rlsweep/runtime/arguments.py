@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from rlsweep.api.overlay import values_of
-from rlsweep.api.placeholders import Placeholders
+from rlsweep.api.placeholders import Placeholders, as_argument
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import TrialSpec
 from rlsweep.runtime.standalone.protocol import AGENT_FILE
@@ -23,7 +23,7 @@ def with_arguments(spec: SweepSpec, trial: TrialSpec, placeholders: Placeholders
     params, fill = placeholders.params or {}, placeholders.fill
     command, style = spec.trainer.command or [], spec.trainer.args
     if style == "WandB" and not MACROS.isdisjoint(command):
-        values = _as_agent(spec, trial, params)
+        values = values_of(agent_names(spec, trial), params)
         return [part for word in command for part in _expand(word, values, fill)]
     named = _dotted(spec, trial, placeholders).items() if style else ()
     return [*map(fill, command), *(part for name, value in named for part in _STYLES[style](name, value))]
@@ -49,22 +49,18 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             yield f"{prefix}{key}", value
 
 
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
 def _item(value: Any) -> str:
     """As a word of its own. argparse would take -1e-05 for an option, but not -0.00001."""
     if isinstance(value, float) and value < 0:
         return format(Decimal(repr(value)), "f")
-    return str(value) if value is None or isinstance(value, bool) else _text(value)
+    return str(value) if value is None or isinstance(value, bool) else as_argument(value)
 
 
 def _flags(name: str, value: Any) -> list[str]:
     option = name if name.startswith("-") else f"--{name}"
     if value is None or isinstance(value, bool):
         return [option] if value else []
-    return [option, *map(_item, value)] if isinstance(value, list) else [f"{option}={_text(value)}"]
+    return [option, *map(_item, value)] if isinstance(value, list) else [f"{option}={as_argument(value)}"]
 
 
 def _tyro(name: str, value: Any) -> list[str]:
@@ -90,7 +86,7 @@ def _hydra(value: Any) -> str:
     if isinstance(value, dict):
         return "{" + ",".join(f"{key}:{_hydra(item)}" for key, item in value.items()) + "}"
     if not isinstance(value, str) or _HYDRA_WORD.fullmatch(value):
-        return _text(value)
+        return as_argument(value)
     # Backslashes are doubled only where they precede something that needs one.
     plain = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
     return "'" + re.sub(r"(\\*)('|\Z)", lambda m: 2 * m[1] + (m[2] and "\\'"), plain) + "'"
@@ -121,10 +117,6 @@ def agent_names(spec: SweepSpec, trial: TrialSpec) -> list[str]:
     maps = tuple(f"{key}." for key, value in config.items() if isinstance(value, dict))
     swept = [p.name for p in spec.parameters if p.name in trial.parameters and not p.name.startswith(maps)]
     return list(dict.fromkeys([*config, *swept]))
-
-
-def _as_agent(spec: SweepSpec, trial: TrialSpec, params: dict[str, Any]) -> dict[str, Any]:
-    return values_of(agent_names(spec, trial), params)
 
 
 def _expand(word: str, values: dict[str, Any], fill: Callable[[str], str]) -> list[str]:

@@ -36,13 +36,13 @@ def code_uri(code: CodeFolder, sweep: Sweep) -> str:
 
 def upload(
     code: CodeFolder,
+    uri: str,
     sweep: Sweep,
     kube: KubeApi,
     image: str | None,
     say: Callable[[str], None],
     progress: Progress,
 ) -> None:
-    uri = code_uri(code, sweep)
     sent = (
         _to_claim(code, uri, sweep, kube, image, say, progress)
         if uri.startswith("pvc://")

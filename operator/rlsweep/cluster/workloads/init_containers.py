@@ -3,7 +3,7 @@
 import copy
 import inspect
 
-from rlsweep.api.pod_parts import amounts_in, as_map, as_maps
+from rlsweep.api.pod_parts import amounts_in, as_map, as_maps, sets_path
 from rlsweep.cluster.kube.resources import PREPARE, Object
 from rlsweep.cluster.settings import Settings
 from rlsweep.cluster.workloads.pod_template import literal, literal_env
@@ -72,8 +72,7 @@ def user_of(spec: Object, container: Object) -> object:
 def _runs_plain_python(trainer: Object) -> bool:
     """If podTemplate chooses another command or PATH, the image's own PATH may have no `python`."""
     command = trainer.get("command")
-    own_path = any(variable.get("name") == "PATH" for variable in as_maps(trainer.get("env")))
-    return isinstance(command, list) and command[:1] == ["python"] and not own_path
+    return isinstance(command, list) and command[:1] == ["python"] and not sets_path(trainer)
 
 
 def _folder_mount(container: Object) -> Object | None:

@@ -3,7 +3,7 @@
 import json
 import re
 
-from rlsweep.api.pod_parts import amounts_in, as_map, as_maps
+from rlsweep.api.pod_parts import amounts_in, as_map, sets_path
 from rlsweep.cluster.kube.resources import Object
 from rlsweep.cluster.workloads.pod_template import literal
 from rlsweep.cluster.workloads.volumes import RUNTIME_DIR
@@ -52,7 +52,7 @@ def add_launcher(container: Object, program: Program, has_python: bool) -> dict[
         container["command"] = [first, "-S", "-c", python, *command]
     elif re.fullmatch(r"(.*/)?(ba)?sh", first):
         container["command"] = [first, "-c", shell, python, *command]
-    elif has_python and all(variable.get("name") != "PATH" for variable in as_maps(container.get("env"))):
+    elif has_python and not sets_path(container):
         container["command"] = ["python", "-S", "-c", python, *command]
     elif needed or first.endswith(".sh"):
         container["command"] = ["/bin/sh", "-c", shell, python, *command]

@@ -127,7 +127,7 @@ def pod_view(pod: Object) -> PodView:
             container["name"] != TRAINER and "terminated" not in container["state"]
             for container in status.get("containerStatuses", [])
         ),
-        image_digest=_digest(_status_of(status, TRAINER).get("imageID", "").rpartition("@")[2]),
+        image_digest=_digest(_status_of(status, TRAINER).get("imageID", "")),
         code_hash=_digest(
             _status_of(status, PREPARE).get("state", {}).get("terminated", {}).get("message", "")
         ),
