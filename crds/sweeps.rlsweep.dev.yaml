@@ -661,6 +661,17 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              trialsPerPod:
+                description: Run trials in long-lived pods, this many at once in each. They share the pod's resources.
+                  By default, each attempt has a pod of its own.
+                maximum: 64
+                minimum: 1
+                type: integer
+              podsPerTrial:
+                description: Run each trial on this many identical pods, each of which gets resources.
+                maximum: 256
+                minimum: 1
+                type: integer
               retries:
                 default: 0
                 description: 'How many times a failed trial is retried. Preemption is free: only the trial''s own
@@ -808,6 +819,9 @@ spec:
               message: checkpoints.files works only with a command, as the bundled trainer saves its own; remove
                 it
               rule: has(self.trainer.command) || !has(self.checkpoints.files)
+            - fieldPath: .podsPerTrial
+              message: a trial cannot both share a pod and span several; remove trialsPerPod or podsPerTrial
+              rule: '!(has(self.trialsPerPod) && has(self.podsPerTrial))'
             - fieldPath: .objective
               message: TPE, GP, PBT, pruning and confirm compare trials by their score; add an objective
               rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
@@ -929,6 +943,12 @@ spec:
               message: storage cannot change, because old and new scores would not be comparable; use a new Sweep
                 name
               fieldPath: .storage
+            - rule: has(self.trialsPerPod) == has(oldSelf.trialsPerPod)
+              message: trialsPerPod can change, but cannot be added or removed, because it chooses the kind of Job;
+                use a new Sweep name
+            - rule: has(self.podsPerTrial) == has(oldSelf.podsPerTrial)
+              message: podsPerTrial can change, but cannot be added or removed, because it chooses the kind of Job;
+                use a new Sweep name
             description: What to train, which parameters to try and how to score the trials.
           status:
             properties:

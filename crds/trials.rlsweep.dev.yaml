@@ -263,6 +263,15 @@ spec:
               runningSeconds:
                 description: The total running time of its finished attempts.
                 type: number
+              podSeconds:
+                description: With trialsPerPod, its finished attempts' share of their pods' time. Each second is
+                  split among the trials that ran in it.
+                type: number
+              sharedPods:
+                additionalProperties:
+                  type: string
+                description: With trialsPerPod, the pod of each of its latest attempts, by their number.
+                type: object
               scores:
                 additionalProperties:
                   properties:
@@ -359,6 +368,9 @@ spec:
                   node:
                     description: The node that its pod was given.
                     type: string
+                  alone:
+                    description: True if it shares its pod with no other trial, because its last pod failed.
+                    type: boolean
                   cursor:
                     description: How far its log has been read.
                     type: string

@@ -35,6 +35,8 @@ BAD_SPECS = {
     "unknown field": ({"paralelism": 2}, "spec.paralelism", "unknown field"),
     "snake case": ({"max_trials": 2}, "spec.max_trials", "unknown field"),
     "zero parallelism": ({"parallelism": 0}, "spec.parallelism", "greater than or equal to 1"),
+    "no trials in a pod": ({"trialsPerPod": 0}, "spec.trialsPerPod", "greater than or equal to 1"),
+    "both pod fields": ({"trialsPerPod": 2, "podsPerTrial": 2}, "podsPerTrial", "remove trialsPerPod"),
     "quoted count": ({"parallelism": "2"}, "spec.parallelism", "integer"),
     "too many trials": ({"maxTrials": 100_001}, "spec.maxTrials", "100000"),
     "bad mode": ({"objective": {"metric": "a", "mode": "Maximize"}}, "spec.objective.mode", "Max"),

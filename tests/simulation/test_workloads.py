@@ -70,6 +70,7 @@ class Bench:
                 await self.workload.stop(self.trial, self.attempt)
             elif not self.workload.is_started(self.trial, self.attempt):
                 await self.workload.start(self.sweep, self.trial, self.attempt)
+            await self.workload.flush(self.sweep)
             await asyncio.sleep(0.1)
         raise AssertionError(f"the attempt never had a {field}")
 
@@ -107,14 +108,14 @@ def test_output_resumes_from_the_stored_cursor(bench):
     async def read():
         await bench.open()
         await bench.until("start_time")
-        first = bench.workload.output(bench.attempt, lines.append, losses.append)
+        first = bench.workload.output(bench.trial, bench.attempt, lines.append, losses.append)
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(first.run(), 4)
         assert 0 < len(lines) < 10
         bench.attempt.cursor = str(first.cursor)
         await bench.restart()
         await bench.until("termination")
-        second = bench.workload.output(bench.attempt, lines.append, losses.append)
+        second = bench.workload.output(bench.trial, bench.attempt, lines.append, losses.append)
         second.finish()
         await second.run()
 

@@ -10,7 +10,7 @@ from pydantic_core import core_schema
 
 from rlsweep.api import limits
 from rlsweep.api.base import GROUP, SWEEP_LABEL, VERSION, Input, Model
-from rlsweep.api.edits import FIXED_FIELDS, fixed_message
+from rlsweep.api.edits import FIXED_FIELDS, WORKLOAD_FIELDS, fixed_message
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 
@@ -71,6 +71,7 @@ def sweep_crd() -> Schema:
     name = {"type": "string", "maxLength": limits.NAME_LENGTH}
     schema["properties"]["metadata"]["properties"] = {"name": name}
     schema["properties"]["spec"][_RULES] += map(_immutability_rule, FIXED_FIELDS)
+    schema["properties"]["spec"][_RULES] += map(_presence_rule, WORKLOAD_FIELDS)
     columns = [
         _column("Phase", "string", ".status.phase"),
         _column("Running", "integer", ".status.trials.running"),
@@ -136,6 +137,11 @@ def _inline(node: Schema, definitions: Schema) -> Schema:
 
 def _validation(cel: str, message: str, field: str = "") -> Schema:
     return {"rule": cel, "message": message} | ({"fieldPath": f".{field}"} if field else {})
+
+
+def _presence_rule(field: str) -> Schema:
+    message = f"{field} can change, but cannot be added or removed, because it chooses the kind of Job"
+    return _validation(f"has(self.{field}) == has(oldSelf.{field})", f"{message}; use a new Sweep name")
 
 
 def _immutability_rule(field: str) -> Schema:

@@ -27,6 +27,8 @@ FIXED_FIELDS = (
     "search.pbt",
     "storage",
 )
+# They choose how attempts are run on a cluster, and one workload cannot find the attempts of another.
+WORKLOAD_FIELDS = ("trialsPerPod", "podsPerTrial")
 
 
 def fixed_message(field: str) -> str:

@@ -45,6 +45,7 @@ INTERRUPTED = "Interrupted"
 SUSPENDED = "Suspended"
 REPLACED = "Replaced"
 QUEUED = "Queued"
+SHARED_POD_FAILED = "SharedPodFailed"
 REOPENED = "Reopened"
 ROUND_ENDED = "RoundEnded"
 

@@ -78,6 +78,19 @@ class SweepSpec(Input):
         "trials. For PBT, it is the size of the population. Required unless the sampler is Grid.",
     )
     parallelism: int = Field(1, ge=1, le=limits.PARALLELISM, description="How many trials run at once.")
+    trials_per_pod: int | None = Field(
+        None,
+        ge=1,
+        le=limits.TRIALS_PER_POD,
+        description="Run trials in long-lived pods, this many at once in each. They share the pod's "
+        "resources. By default, each attempt has a pod of its own.",
+    )
+    pods_per_trial: int | None = Field(
+        None,
+        ge=1,
+        le=limits.PODS_PER_TRIAL,
+        description="Run each trial on this many identical pods, each of which gets resources.",
+    )
     retries: int = Field(
         0,
         ge=0,
@@ -180,6 +193,12 @@ class SweepSpec(Input):
             "has(self.trainer.command) || !has(self.checkpoints.files)",
             lambda s: s.trainer.command or s.checkpoints.files is None,
         ),
+        Rule(
+            "podsPerTrial",
+            "a trial cannot both share a pod and span several; remove trialsPerPod or podsPerTrial",
+            "!(has(self.trialsPerPod) && has(self.podsPerTrial))",
+            lambda s: not (s.trials_per_pod and s.pods_per_trial),
+        ),
         *COMBINATION_RULES,
     )
 
@@ -202,6 +221,13 @@ class SweepSpec(Input):
         code = self.trainer.code
         if self.trainer.command and code and code.uri and not code.uri.startswith("pvc://"):
             raise field_error("trainer.code.uri", "a command cannot read a bucket; use pvc://CLAIM/PATH")
+        for kind, given in (("limits", self.resources.limits), ("requests", self.resources.requests)):
+            for name, quantity in given.items():
+                if self.trials_per_pod and "${" in str(quantity):
+                    message = (
+                        "trials that share a pod share its resources; give a number, or remove trialsPerPod"
+                    )
+                    raise field_error(f"resources.{kind}.{name}", message)
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
             message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)

@@ -136,6 +136,9 @@ class Attempt(Model):
     )
     pod: str | None = Field(None, description="The name of its pod.")
     node: str | None = Field(None, description="The node that its pod was given.")
+    alone: bool | None = Field(
+        None, description="True if it shares its pod with no other trial, because its last pod failed."
+    )
     cursor: str | None = Field(None, description="How far its log has been read.")
     waiting: Cause | None = Field(None, description="Why it cannot start, or cannot finish.")
     withdrawn: Cause | None = Field(None, description="Why it is being stopped, to be resumed later.")
@@ -187,6 +190,14 @@ class TrialStatus(Model):
     start_time: datetime | None = Field(None, description="When it first ran.")
     completion_time: datetime | None = Field(None, description="When it finished.")
     running_seconds: float = Field(0, description="The total running time of its finished attempts.")
+    pod_seconds: float | None = Field(
+        None,
+        description="With trialsPerPod, its finished attempts' share of their pods' time. Each second is "
+        "split among the trials that ran in it.",
+    )
+    shared_pods: dict[str, str] | None = Field(
+        None, description="With trialsPerPod, the pod of each of its latest attempts, by their number."
+    )
     scores: dict[str, Score] = Field({}, description="The trial's score by the objective and each ranking.")
     curve: list[CurvePoint] = Field(
         [], description="The objective's metric, downsampled to at most 64 points."

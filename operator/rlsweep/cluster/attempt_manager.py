@@ -72,6 +72,7 @@ class AttemptManager:
         await in_batches(
             filter(None, (self._action(sweep, t) for t in trials if not self.trials.is_behind(t)))
         )
+        await self.workload.flush(sweep)
 
     def forget(self, name: str, closed: bool = False) -> None:
         self.workload.forget(name, closed)
@@ -152,6 +153,7 @@ class AttemptManager:
             interruption=ended.interruption,
             failure=ended.failure,
             in_outage=ended.in_outage,
+            pod_seconds=ended.pod_seconds,
             summary=parse_summary(ended.message)
             if self.trials.spec.trainer.bundled and ended.message
             else None,

@@ -35,7 +35,7 @@ class AttemptReader:
         self._step_stamps: deque[bytes] = deque(maxlen=2)
         self._cut_short = False
         self.output = output_reader(trials.spec)
-        self.follower = workload.output(attempt, self._read, self._on_loss)
+        self.follower = workload.output(trials.history[name], attempt, self._read, self._on_loss)
         self.task = asyncio.create_task(self.follower.run())
         self.task.add_done_callback(self._ended)
         context.followed_logs += 1

@@ -47,11 +47,15 @@ class Exit:
     clues: Clues = field(default_factory=Clues)
     # Its node had been dead since `time`, although that was not known at once.
     in_outage: bool = False
+    # Its share of a pod's time, if it shared one.
+    pod_seconds: float | None = None
 
 
 def template_hash(spec: SweepSpec) -> str:
     parts = [spec.trainer.to_dict(), spec.resources.to_dict(), spec.pod_template]
     parts += [spec.checkpoints.to_dict()] if spec.checkpoints.files else []
+    if pods := spec.trials_per_pod or spec.pods_per_trial:
+        parts.append({"pods": pods})
     return hashlib.sha256(to_json(parts).encode()).hexdigest()[:10]
 
 
@@ -61,6 +65,7 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
     status.attempt = Attempt(number=status.attempts, template=template_hash(spec), creation_time=now)
     status.attempt.goal = spec.scoring_of(trial.spec).goal if spec.trainer.bundled else None
     status.attempt.provenance = code_versions.intended(spec)
+    status.attempt.alone = status.reason == reasons.SHARED_POD_FAILED or None
     status.not_before = None
     rewind(status, spec.scoring)
     drop_discarded_rungs(status)
@@ -131,7 +136,10 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     status.attempt, status.exit_code = None, ending.code
     code_versions.record_end(status)
     if attempt.start_time:
-        status.running_seconds += max(0, (ending.time - attempt.start_time).total_seconds())
+        seconds = max(0, (ending.time - attempt.start_time).total_seconds())
+        status.running_seconds += seconds
+        if ending.pod_seconds is not None:
+            status.pod_seconds = (status.pod_seconds or 0) + ending.pod_seconds
     # If the trainer says that it finished, a stop signal from us came too late to matter.
     finished = ending.summary is not None and ending.code == 0
     interruption = None if finished or not ending.interruption else attempt.withdrawn or ending.interruption

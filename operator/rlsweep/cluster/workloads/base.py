@@ -8,7 +8,7 @@ from typing import Protocol
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Attempt, Trial
-from rlsweep.cluster.kube.log_follower import LogFollower
+from rlsweep.cluster.kube.log_stream import Cursor
 from rlsweep.cluster.kube.resources import Kind, Object
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
@@ -33,6 +33,8 @@ class Termination:
     node_lost: bool = False
     # It ended during an outage of its node, which began at about `time`.
     in_outage: bool = False
+    # Its share of a pod's time, if it shared one.
+    pod_seconds: float | None = None
 
 
 @dataclass
@@ -47,6 +49,23 @@ class AttemptState:
     node: str | None = None
     image_digest: str | None = None
     code_hash: str | None = None
+
+
+class Output(Protocol):
+    """Hands on each line of one attempt's output. `LogFollower` is one, and explains the members."""
+
+    cursor: Cursor
+    was_unreadable: bool
+
+    @property
+    def finishing(self) -> bool: ...
+
+    @property
+    def error(self) -> str | None: ...
+
+    def finish(self) -> None: ...
+
+    async def run(self) -> None: ...
 
 
 class Workload(Protocol):
@@ -81,12 +100,15 @@ class Workload(Protocol):
     async def stop(self, trial: Trial, attempt: Attempt) -> None:
         """Send SIGTERM, or cancel it if it has not started. Called in each pass until it has ended."""
 
+    async def flush(self, sweep: Sweep) -> None:
+        """Called in each pass after `start` and `stop`, for the writes that serve several attempts."""
+
     async def state(self, trial: Trial, attempt: Attempt) -> AttemptState | None:
         """None if it has not been started."""
 
     def output(
-        self, attempt: Attempt, on_line: Callable[[bytes], None], on_loss: Callable[[str], None]
-    ) -> LogFollower:
+        self, trial: Trial, attempt: Attempt, on_line: Callable[[bytes], None], on_loss: Callable[[str], None]
+    ) -> Output:
         """A follower of a running attempt's output, from `attempt.cursor` on."""
 
     def forget(self, name: str, closed: bool) -> None:

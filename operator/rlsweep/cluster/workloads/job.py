@@ -131,6 +131,9 @@ class JobWorkload:
             self._launched[trial.name] = attempt.number
             self._wake(self._context.now())
 
+    async def flush(self, sweep: Sweep) -> None:
+        pass
+
     async def state(self, trial: Trial, attempt: Attempt) -> AttemptState | None:
         def vanished() -> bool:
             return pod is None and bool(
@@ -166,7 +169,7 @@ class JobWorkload:
         return state
 
     def output(
-        self, attempt: Attempt, on_line: Callable[[bytes], None], on_loss: Callable[[str], None]
+        self, trial: Trial, attempt: Attempt, on_line: Callable[[bytes], None], on_loss: Callable[[str], None]
     ) -> LogFollower:
         assert attempt.pod
         return LogFollower(
