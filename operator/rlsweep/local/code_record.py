@@ -15,8 +15,8 @@ from rlsweep.api.base import Model
 from rlsweep.api.trial import Provenance
 from rlsweep.metrics.lines import printable
 from rlsweep.runtime.git_state import git_state
-from rlsweep.runtime.prepare import write_atomically
 from rlsweep.runtime.standalone.code_files import MAX_BYTES, code_files, code_hash, file_hash, is_sweep_file
+from rlsweep.runtime.standalone.trial_folder import write_atomically
 
 _SOURCES = {".py", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cu", ".h", ".so", ".jl", ".r", ".rs", ".lua", ".js"}
 _SETTINGS = {".yaml", ".yml", ".toml", ".gin", ".cfg", ".ini", ".xml"}

@@ -23,7 +23,7 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.names import job_name
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.runtime.prepare import write_atomically
+from rlsweep.runtime.standalone.trial_folder import write_atomically
 
 FORMAT = "1"
 _Stored = TypeVar("_Stored", bound=Model)

@@ -1,12 +1,10 @@
 """Prepares a trial's folder. The pod of a trainer.command trial runs this as its init container."""
 
-import errno
 import json
 import os
 import shutil
 import sys
 import tarfile
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,17 +13,28 @@ from rlsweep.api.base import FROM_ANY_RELEASE, Cause
 from rlsweep.api.overlay import values_of
 from rlsweep.runtime import standalone
 from rlsweep.runtime.setup import SETUP_VARIABLE, Setup
+from rlsweep.runtime.standalone import trial_folder
 from rlsweep.runtime.standalone.code_files import code_hash, hashes_of
 from rlsweep.runtime.standalone.protocol import AGENT_FILE, WANDB_CONFIG
 from rlsweep.runtime.sweep_folder import make_sweep_folder
 
 CODE_ARCHIVE = "code.tar.gz"
 _TERMINATION_LOG = Path("/dev/termination-log")
-_OWNER_FILE = ".rlsweep-owner"
 
 
 def read_setup() -> Setup:
     return Setup.model_validate_json(os.environ[SETUP_VARIABLE], context=FROM_ANY_RELEASE)
+
+
+def trial_files(setup: Setup) -> dict[str, str]:
+    """The name and text of each file that a trial finds in its folder."""
+    files = {"params.json": json.dumps(setup.params, indent=2, sort_keys=True) + "\n"}
+    if setup.wandb_names is not None:
+        as_agent = values_of(setup.wandb_names, setup.params)
+        files[AGENT_FILE] = json.dumps(as_agent)
+        # A script may read a dotted name as one key, or as a key of a map.
+        files[WANDB_CONFIG] = json.dumps(setup.params | as_agent)
+    return files
 
 
 def prepare(setup: Setup, folder: Path) -> str | None:
@@ -33,17 +42,8 @@ def prepare(setup: Setup, folder: Path) -> str | None:
 
     Returns the hash of that code.
     """
-    owner = folder / _OWNER_FILE
-    if owner.exists() and owner.read_text() != setup.owner:
-        folder.rename(folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}.old"))
-    folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(owner, setup.owner)
-    write_atomically(folder / "params.json", json.dumps(setup.params, indent=2, sort_keys=True) + "\n")
-    if setup.wandb_names is not None:
-        as_agent = values_of(setup.wandb_names, setup.params)
-        write_atomically(folder / AGENT_FILE, json.dumps(as_agent))
-        # A script may read a dotted name as one key, or as a key of a map.
-        write_atomically(folder / WANDB_CONFIG, json.dumps(setup.params | as_agent))
+    if not setup.shared:
+        trial_folder.make_trial_folder(folder, setup.owner, trial_files(setup))
     if setup.launcher_dir:
         shutil.copytree(Path(standalone.__file__).parent, Path(setup.launcher_dir), dirs_exist_ok=True)
     if not setup.code:
@@ -53,19 +53,8 @@ def prepare(setup: Setup, folder: Path) -> str | None:
 
 def storage_failure(error: BaseException) -> Cause | None:
     """The failure to report if `error` says that storage is full or not writable."""
-    code = error.errno if isinstance(error, OSError) else None
-    if code in (errno.ENOSPC, errno.EDQUOT):
-        return Cause(reason=reasons.STORAGE_FULL, message=f"{error}; free some space or enlarge the volume")
-    if code in (errno.EACCES, errno.EPERM, errno.EROFS):
-        cure = f"make the volume writable for user {os.getuid()}, or set a securityContext in podTemplate"
-        return Cause(reason=reasons.STORAGE_NOT_WRITABLE, message=f"{error}; {cure}")
-    return None
-
-
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text)
-    draft.replace(path)
+    failure = trial_folder.storage_failure(error)
+    return Cause(reason=failure.reason, message=str(failure)) if failure else None
 
 
 def _unpack(source: Path, target: Path) -> Iterator[Path]:

@@ -78,6 +78,8 @@ class Setup(Model):
     code_uri: str | None = None
     # A folder to copy `standalone` into.
     launcher_dir: str | None = None
+    # The pod is shared, so its init container makes no trial's folder. Its supervisor makes each.
+    shared: bool | None = None
     # The names under which a W&B agent would pass the values in `params`.
     wandb_names: list[str] | None = None
     training: Training | None = None

@@ -28,7 +28,8 @@ WANDB_CONFIG, AGENT_FILE = ".rlsweep-wandb.json", ".rlsweep-args.json"
 # Reasons from api/reasons.py, which cannot be imported here.
 BAD_REPORT, CANNOT_LAUNCH, CHECKPOINT_MISSING = "BadReport", "CannotLaunch", "CheckpointMissing"
 INSTALL_FAILED, SETUP_FAILED = "InstallFailed", "SetupFailed"
-CHECKPOINT_OVERWRITTEN = "CheckpointOverwritten"
+CHECKPOINT_OVERWRITTEN, OUT_OF_MEMORY = "CheckpointOverwritten", "OutOfMemory"
+STORAGE_FULL, STORAGE_NOT_WRITABLE = "StorageFull", "StorageNotWritable"
 
 
 class Failure(Exception):
