@@ -11,10 +11,11 @@ from rlsweep.api.gpus import count_gpus
 from rlsweep.api.trainer import GPU
 from rlsweep.metrics.reports import Note
 from rlsweep.runtime.setup import GPU_LINE, Training
+from rlsweep.runtime.standalone import shares
 from rlsweep_trainer import gpu_diagnosis, gpu_probe, output
 from rlsweep_trainer.failures import Failure
 
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+THREAD_VARIABLES = shares.THREAD_VARIABLES
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def confine(training: Training) -> int:
     # Some of torch's eager CUDA operations would go through Triton, which needs a C compiler.
     os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
     if not training.gpus_by_claim:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(_gpu_ids(_granted(training)))
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(shares.visible_gpus(_granted(training)))
     return cpus
 
 
@@ -68,16 +69,6 @@ def extended_resources(training: Training) -> dict[str, float]:
 
 def _granted(training: Training) -> int:
     return ceil(training.resources.get(GPU, 0))
-
-
-def _gpu_ids(granted: int) -> list[str]:
-    if "CUDA_VISIBLE_DEVICES" in os.environ:
-        return os.environ["CUDA_VISIBLE_DEVICES"].split(",")[:granted]
-    # A privileged pod sees all of the node's GPUs; the device plugin lists the ones assigned to it here.
-    assigned = os.environ.get("NVIDIA_VISIBLE_DEVICES", "")
-    if assigned.startswith(("GPU-", "MIG-")):
-        return assigned.split(",")[:granted]
-    return [str(index) for index in range(granted)]
 
 
 def _count_gpus(granted: int, training: Training) -> int:

@@ -1,6 +1,7 @@
 """The trial contract: the command, environment and resources of one attempt."""
 
 import json
+import math
 from dataclasses import dataclass
 
 from rlsweep.api.gpus import count_gpus
@@ -8,6 +9,7 @@ from rlsweep.api.placeholders import CHECKPOINT, Placeholders, placeholders_for
 from rlsweep.api.pod_parts import as_map, trainer_in
 from rlsweep.api.quantities import parse_quantity
 from rlsweep.api.sweep import Sweep, SweepSpec
+from rlsweep.api.trainer import GPU
 from rlsweep.api.trial import Trial
 from rlsweep.runtime.arguments import agent_names, with_arguments
 from rlsweep.runtime.setup import Program, Setup, Training
@@ -126,6 +128,17 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
         env[CHECKPOINT_VARIABLE] = checkpoint
     gpus = _gpus(spec, resources)
     return Launch(command, env, setup, resources["limits"], resources["requests"], gpus, program)
+
+
+def divide(training: Training, slots: int) -> None:
+    """Turn the resources of a pod that `slots` trials share into those of one trial."""
+    resources = training.resources
+    for name in resources.keys() & {"cpu", "memory"}:
+        resources[name] /= slots
+    if GPU in resources:
+        # A shared GPU is a whole device with less memory. If the division is uneven, some slots see fewer.
+        resources[GPU] = math.ceil(resources[GPU] / slots)
+    training.default_cpus = max(1, training.default_cpus / slots)
 
 
 def _program(spec: SweepSpec, placeholders: Placeholders) -> Program:
