@@ -21,5 +21,9 @@ def trial_name(sweep: Sweep, index: int) -> str:
     return f"{sweep_prefix(sweep)}-{index}"
 
 
+def shared_job_name(sweep: Sweep, number: int) -> str:
+    return f"{sweep_prefix(sweep)}-p{number}"
+
+
 def job_name(trial: str, attempt: int) -> str:
     return trial if attempt == 1 else f"{trial}-a{attempt}"

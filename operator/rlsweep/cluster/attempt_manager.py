@@ -114,7 +114,8 @@ class AttemptManager:
         attempt.pod, attempt.node = attempt.pod or state.pod, attempt.node or state.node
         if state.start_time and attempt.start_time is None:
             # The kubelet's time is cut to whole seconds.
-            attempts.started(trial.status, min(now, state.start_time + timedelta(seconds=1)))
+            cut = timedelta(seconds=0 if state.start_time.microsecond else 1)
+            attempts.started(trial.status, min(now, state.start_time + cut))
             self.trials.changed_soon(trial)
         if attempt.start_time and (known := trial.status.provenance):
             trial.status.provenance = known.updated(

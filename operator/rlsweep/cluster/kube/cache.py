@@ -46,6 +46,10 @@ class ObjectCache(Generic[_V]):
     def of(self, trial: str) -> list[_V]:
         return sorted(self._by_trial.get(trial, {}).values(), key=lambda view: (view.created, view.name))
 
+    def all(self) -> list[_V]:
+        views = (view for own in self._by_trial.values() for view in own.values())
+        return sorted(views, key=lambda view: (view.created, view.name))
+
     def departed(self, trial: str, name: str) -> _V | None:
         return next((v for v in self._gone.values() if v.trial == trial and v.name == name), None)
 

@@ -7,6 +7,7 @@ from rlsweep.cluster.workloads.base import Workload
 
 # A Sweep gets the first one that handles it, so the default comes last.
 WORKLOADS = {
+    "SharedPod": "rlsweep.cluster.workloads.shared:SharedWorkload",
     "Job": "rlsweep.cluster.workloads.job:JobWorkload",
 }
 

@@ -27,7 +27,7 @@ from rlsweep.cluster.workloads.freed_quota import RETRY_ANNOTATION, FreedQuota
 from rlsweep.cluster.workloads.job_clean_up import JobCleanUp
 from rlsweep.cluster.workloads.job_manifest import QUEUE_LABEL, job_for
 from rlsweep.cluster.workloads.job_objects import JobObjects
-from rlsweep.cluster.workloads.lost_nodes import dated_to_outage, may_still_run, node_trouble
+from rlsweep.cluster.workloads.lost_nodes import dated_to_outage, node_trouble, vanished_ending
 from rlsweep.cluster.workloads.pod_template import BadTemplate
 from rlsweep.cluster.workloads.queued_job import GATE, make_resumable, store_values
 from rlsweep.cluster.workloads.refusals import Refusals
@@ -160,7 +160,8 @@ class JobWorkload:
         if pod and state.termination:
             state.termination = _with_context(state.termination, job, pod)
         elif gone:
-            await self._judge_vanished(state, attempt, pod)
+            node = attempt.node or state.node
+            state.termination, state.waiting = await vanished_ending(self._context, node, attempt.pod, pod)
         elif job or pod:
             state.waiting = await self._wait_cause(trial, attempt, job, pod)
             state.deleting = bool(pod and pod.deleted_by)
@@ -272,22 +273,6 @@ class JobWorkload:
             if self._freed.give_to(job.uid, now):
                 await self._objects.patch(JOBS, job, {}, annotations={RETRY_ANNOTATION: now.isoformat()})
         return cause
-
-    async def _judge_vanished(self, state: AttemptState, attempt: Attempt, pod: PodView | None) -> None:
-        """Its pod is gone, and we did not see it stop."""
-        name = attempt.node or state.node
-        node = await self._context.nodes.state(name, suspect=True) if name else None
-        state.waiting = may_still_run(name or "", node, attempt.pod or "", self._context.now())
-        if state.waiting is None:
-            what = f"pod {attempt.pod}" if attempt.pod else "its Job or pod"
-            lost = node if node and not node.ready else None
-            ended = Termination(
-                interruption=Cause(reason=reasons.INTERRUPTED, message=f"{what} was deleted"),
-                node_lost=lost is not None,
-            )
-            state.termination = dated_to_outage(
-                ended, (pod and pod.lost_at) or (lost.since if lost else None)
-            )
 
 
 def _with_context(ended: Termination, job: JobView | None, pod: PodView) -> Termination:

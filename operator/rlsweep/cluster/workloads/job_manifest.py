@@ -56,17 +56,34 @@ def job_for(sweep: Sweep, trial: Trial, settings: Settings, folder_exists: bool 
         TRIAL_UID_LABEL: trial.metadata.uid,
         ATTEMPT_LABEL: str(number),
     }
-    code = CODE_DIR if sweep.spec.trainer.code else None
+    launch = launch_in_pod(sweep, trial, settings)
+    template = pod_for(sweep, trial, launch, settings, labels, folder_exists)
+    if launch.program:
+        container = trainer_in(template)
+        has_python = container.get("image") == settings.trainer_image
+        add_env(container, add_launcher(container, launch.program, has_python))
+    owner = owned_by("Trial", trial.name, trial.metadata.uid)
+    return job_around(template, sweep, job_name(trial.name, number), labels, owner)
+
+
+def launch_in_pod(sweep: Sweep, trial: Trial, settings: Settings) -> Launch:
     site = Site(
         f"{SWEEP_DIR}/{trial.name}",
         "python",
         "/dev/termination-log",
         default_cpus=1,
-        code=code,
+        code=CODE_DIR if sweep.spec.trainer.code else None,
         require_gpu=settings.require_gpu,
     )
     launch = launch_for(sweep, trial, site)
     launch.setup.launcher_dir = LAUNCHER_DIR if launch.program else None
+    return launch
+
+
+def pod_for(
+    sweep: Sweep, trial: Trial, launch: Launch, settings: Settings, labels: Object, folder_exists: bool
+) -> Object:
+    """The pod's template, but for a command's launcher. It also sets the resources in `launch.setup`."""
     template = _template(sweep, trial, launch, settings)
     for top in (settings.pod_template, sweep.spec.pod_template):
         template = merge_template(template, top or {})
@@ -78,24 +95,25 @@ def job_for(sweep: Sweep, trial: Trial, settings: Settings, folder_exists: bool 
     _grant_resources(container, launch)
     if launch.program:
         _give_home(spec, container)
-        _add_env(
-            container,
-            add_launcher(container, launch.program, container.get("image") == settings.trainer_image),
-        )
         fit_prepare_container(spec, container)
     elif not folder_exists:
         add_folder_container(spec, container, settings)
     one_volume_per_claim(spec)
+    pod: Object = template
+    return pod
+
+
+def job_around(template: Object, sweep: Sweep, name: str, labels: Object, owner: list[Object]) -> Object:
     wanted = (sweep.metadata.labels or {}) | template["metadata"]["labels"]
     queue = {key: value for key, value in wanted.items() if key.startswith(_KUEUE_PREFIX)}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {
-            "name": job_name(trial.name, number),
+            "name": name,
             "namespace": sweep.metadata.namespace,
             "labels": queue | labels,
-            "ownerReferences": owned_by("Trial", trial.name, trial.metadata.uid),
+            "ownerReferences": owner,
         },
         # A second pod would start from a stale checkpoint, so every retry is a new Job.
         "spec": {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template},
@@ -154,7 +172,7 @@ def _grant_resources(container: Object, launch: Launch) -> None:
         named = count_gpus(resources | {"claims": None})
         training.gpus_by_claim = bool(gpus and not named) or None
         added[SETUP_VARIABLE] = launch.setup_json
-    _add_env(container, added)
+    add_env(container, added)
 
 
 def _check_containers(spec: Object) -> None:
@@ -180,10 +198,10 @@ def _allow_chosen_root(spec: Object) -> None:
 def _give_home(spec: Object, container: Object) -> None:
     """Most images have no user 1000, so it has no name and no home, and many libraries need both."""
     if user_of(spec, container) == _USER:
-        _add_env(container, {"HOME": HOME_DIR, "USER": "trial"})
+        add_env(container, {"HOME": HOME_DIR, "USER": "trial"})
 
 
-def _add_env(container: Object, variables: dict[str, str]) -> None:
+def add_env(container: Object, variables: dict[str, str]) -> None:
     """A variable that podTemplate sets keeps its value."""
     env = container.setdefault("env", [])
     named = {variable["name"] for variable in env}

@@ -14,6 +14,7 @@ LAUNCHER_DIR = f"{RUNTIME_DIR}/launcher"
 _REFUSAL = (
     "error: trainer.pip, workingDir, resumeArgs and checkpoints.files need Python 3.9 or later in the image"
 )
+_SHARED_REFUSAL = "error: trialsPerPod needs Python 3.9 or later in the image"
 # Below this, the launcher's own memory could be what ends a trial.
 _LEAST_MEMORY = 64 * 1024**2
 
@@ -39,26 +40,39 @@ def add_launcher(container: Object, program: Program, has_python: bool) -> dict[
     command = container.get("command")
     if not isinstance(command, list) or not command:
         return {}
-    first, strict = str(command[0]), program.needs_launcher
+    strict = program.needs_launcher
     needed = strict or program.reports in ("TensorBoard", "WandB")
     if (
         not needed
         and amounts_in(as_map(container.get("resources"))).get("memory", _LEAST_MEMORY) < _LEAST_MEMORY
     ):
         return {}
-    python = literal(_PYTHON + (f"sys.exit({_REFUSAL!r})\n" if strict else _PYTHON_OTHERWISE))
-    shell = literal(_SHELL + (f"echo '{_REFUSAL}' >&2; exit 127" if strict else _SHELL_OTHERWISE))
-    if re.fullmatch(r"(.*/)?python[\d.]*", first):
-        container["command"] = [first, "-S", "-c", python, *command]
-    elif re.fullmatch(r"(.*/)?(ba)?sh", first):
-        container["command"] = [first, "-c", shell, python, *command]
-    elif has_python and not sets_path(container):
-        container["command"] = ["python", "-S", "-c", python, *command]
-    elif needed or first.endswith(".sh"):
-        container["command"] = ["/bin/sh", "-c", shell, python, *command]
-    else:
+    if not (start := _starter(container, has_python, needed, _REFUSAL if strict else None)):
         return {}
+    container["command"] = [*start, *command]
     return {PROGRAM_VARIABLE: json.dumps(program.to_dict()), SCRATCH_VARIABLE: RUNTIME_DIR}
+
+
+def add_supervisor(container: Object, has_python: bool, keep_command: bool) -> None:
+    """For a shared pod. Unless its command is kept, each attempt brings its own."""
+    kept = container.get("command") if keep_command else None
+    start = _starter(container, has_python, True, _SHARED_REFUSAL)
+    container["command"] = [*start, *(kept if isinstance(kept, list) else [])]
+
+
+def _starter(container: Object, has_python: bool, needed: bool, refusal: str | None) -> list[str]:
+    """The arguments that run start.py. With a `refusal`, they fail with it if they cannot."""
+    command = container.get("command")
+    first = str(command[0]) if isinstance(command, list) and command else ""
+    python = literal(_PYTHON + (f"sys.exit({refusal!r})\n" if refusal else _PYTHON_OTHERWISE))
+    shell = literal(_SHELL + (f"echo '{refusal}' >&2; exit 127" if refusal else _SHELL_OTHERWISE))
+    if re.fullmatch(r"(.*/)?python[\d.]*", first):
+        return [first, "-S", "-c", python]
+    if re.fullmatch(r"(.*/)?(ba)?sh", first):
+        return [first, "-c", shell, python]
+    if has_python and not sets_path(container):
+        return ["python", "-S", "-c", python]
+    return ["/bin/sh", "-c", shell, python] if needed or first.endswith(".sh") else []
 
 
 def launcher_length(command: list[str]) -> int:

@@ -39,6 +39,22 @@ async def node_trouble(context: Context, pod: PodView) -> Cause | None:
     return None
 
 
+async def vanished_ending(
+    context: Context, name: str | None, pod: str | None, last_seen: PodView | None
+) -> tuple[Termination | None, Cause | None]:
+    """For a pod of that node that is gone, though we did not see it stop: its end, or why we must wait."""
+    node = await context.nodes.state(name, suspect=True) if name else None
+    if waiting := may_still_run(name or "", node, pod or "", context.now()):
+        return None, waiting
+    what = f"pod {pod}" if pod else "its Job or pod"
+    lost = node if node and not node.ready else None
+    ended = Termination(
+        interruption=Cause(reason=reasons.INTERRUPTED, message=f"{what} was deleted"),
+        node_lost=lost is not None,
+    )
+    return dated_to_outage(ended, (last_seen and last_seen.lost_at) or (lost.since if lost else None)), None
+
+
 def may_still_run(name: str, node: NodeState | None, pod: str, now: datetime) -> Cause | None:
     """For a pod that was deleted by force, so that its node never said that it has stopped."""
     if node is None or not node.exists or (node.out_of_service and not node.ready):

@@ -1,0 +1,119 @@
+"""Keeps the list in each shared pod's annotation in step with the stored Trials."""
+
+from datetime import datetime, timedelta
+
+from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Attempt, Trial
+from rlsweep.api.values import to_json
+from rlsweep.cluster.kube.resources import PODS, ApiError
+from rlsweep.cluster.operator_context import Context
+from rlsweep.cluster.trial_store import TrialStore
+from rlsweep.cluster.workloads.base import Wake
+from rlsweep.cluster.workloads.shared_list import (
+    LAUNCH_BYTES,
+    LIST_ANNOTATION,
+    AttemptList,
+    Entry,
+    size_of,
+    tag_of,
+)
+from rlsweep.cluster.workloads.shared_log import PodLog
+from rlsweep.cluster.workloads.shared_manifest import launch_entry
+from rlsweep.cluster.workloads.shared_pods import SharedPod, SharedPods
+from rlsweep.planning.attempts import template_hash
+
+# The kubelet takes longer over a patch that follows another, so one that only tidies up waits this long.
+_TIDY_AFTER = timedelta(seconds=3)
+# A pod is closed once it has been empty this long. If we are down, its supervisor waits a little longer.
+_IDLE = timedelta(seconds=5)
+
+
+class ListSender:
+    def __init__(self, context: Context, trials: TrialStore, pods: SharedPods, wake: Wake) -> None:
+        self._context, self._trials, self._pods, self._wake = context, trials, pods, wake
+        # The tags of the attempts that this pass is to stop.
+        self.stops: set[str] = set()
+        # By pod, when we last wrote its list, and since when it has been empty.
+        self._sent: dict[str, datetime] = {}
+        self._empty: dict[str, datetime] = {}
+
+    async def send(
+        self, sweep: Sweep, pod: SharedPod, placed: list[tuple[Trial, Attempt]], log: PodLog, current: bool
+    ) -> None:
+        """`current` says whether the pod was built from today's Sweep."""
+        try:
+            await self._send(sweep, pod, placed, log, current)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            # The kubelet has changed the pod's status since we last saw it.
+            await self._pods.objects.relist()
+            if (again := self._pods.named(pod.name)) and again.running:
+                await self._send(sweep, again, placed, log, current)
+
+    def forget(self, pod: str) -> None:
+        self._sent.pop(pod, None)
+        self._empty.pop(pod, None)
+
+    async def _send(
+        self, sweep: Sweep, pod: SharedPod, placed: list[tuple[Trial, Attempt]], log: PodLog, current: bool
+    ) -> None:
+        now, old = self._context.now(), pod.listed
+        entries = self._entries(sweep, old, placed, current)
+        # Those whose Trial was deleted, or was closed before this operator started.
+        ours = {entry.tag for entry in entries}
+        entries += [Entry(tag=tag, stop=True) for tag in old.by_tag if tag not in ours | log.exited]
+        log.exited &= old.by_tag.keys() | ours
+        over = sweep.spec.suspend or sweep.status.ending is not None or not current
+        wanted = AttemptList(attempts=entries, close=old.close or over or self._is_idle(pod.name, placed))
+        if wanted == old:
+            return
+        # No pass follows the sweep's last.
+        urgent = wanted.asks_more_than(old) or sweep.status.ending
+        if not urgent and now < (due := self._sent.get(pod.name, now) + _TIDY_AFTER):
+            self._sent.setdefault(pod.name, now)
+            self._wake(due)
+            return
+        self._sent[pod.name] = now
+        # With the version, a write that was delayed cannot put back an older list.
+        annotations = {LIST_ANNOTATION: to_json(wanted.to_dict())}
+        await self._pods.objects.patch(
+            PODS, pod, {}, annotations=annotations, resourceVersion=str(pod.version)
+        )
+
+    def _entries(
+        self, sweep: Sweep, old: AttemptList, placed: list[tuple[Trial, Attempt]], current: bool
+    ) -> list[Entry]:
+        known, entries = old.by_tag, {}
+        unsent = []
+        for trial, attempt in placed:
+            tag = tag_of(trial, attempt.number)
+            entry = known.get(tag)
+            if entry is None and self._trials.is_behind(trial):
+                continue
+            if tag in self.stops or (entry and entry.stop):
+                entries[tag] = Entry(tag=tag, stop=True)
+            elif attempt.start_time:
+                entries[tag] = Entry(tag=tag)
+            elif entry and entry.launch:
+                entries[tag] = entry
+            elif current and attempt.template == template_hash(sweep.spec):
+                unsent.append((trial, tag))
+            else:
+                # Its launch would not fit this pod, so it gets another attempt in a new one.
+                entries[tag] = Entry(tag=tag, stop=True)
+        room = LAUNCH_BYTES - sum(size_of(entry.launch) for entry in entries.values())
+        for trial, tag in unsent:
+            launch = launch_entry(sweep, trial, self._context.settings, tag)
+            room -= size_of(launch)
+            entries[tag] = Entry(tag=tag, launch=launch if room >= 0 else None)
+        return list(entries.values())
+
+    def _is_idle(self, pod: str, placed: list[tuple[Trial, Attempt]]) -> bool:
+        if placed:
+            self._empty.pop(pod, None)
+            return False
+        due = self._empty.setdefault(pod, self._context.now()) + _IDLE
+        if self._context.now() < due:
+            self._wake(due)
+        return self._context.now() >= due
