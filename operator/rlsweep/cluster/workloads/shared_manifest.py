@@ -22,6 +22,7 @@ from rlsweep.runtime.prepare import trial_files
 from rlsweep.runtime.setup import SETUP_VARIABLE, Setup
 from rlsweep.runtime.standalone import pod_protocol
 from rlsweep.runtime.standalone.protocol import PROGRAM_VARIABLE, SCRATCH_VARIABLE, TRIAL_DIR_VARIABLE
+from rlsweep.runtime.standalone.shares import GPU_TESTS_VARIABLE
 
 _LIST_DIR, _SCRATCH_DIR = "/rlsweep/attempts", "/rlsweep/scratch"
 
@@ -49,6 +50,8 @@ def shared_job(sweep: Sweep, trial: Trial, settings: Settings, name: str, folder
         has_python = container.get("image") == settings.trainer_image
         add_supervisor(container, has_python, keep_command=_has_own_command(spec, settings))
         variables[SCRATCH_VARIABLE] = RUNTIME_DIR
+    else:
+        variables[GPU_TESTS_VARIABLE] = f"{_SCRATCH_DIR}/gpu-tests"
     job_manifest.add_env(container, variables)
     field = {"path": "list", "fieldRef": {"fieldPath": f"metadata.annotations['{LIST_ANNOTATION}']"}}
     for volume, path, source in (

@@ -9,6 +9,7 @@ import sys
 
 from . import protocol
 from .protocol import Failure
+from .shares import GPU_SHARE_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def _launch(command: list[str], program: dict[str, Any]) -> int:
         pip_install.activate(pip_install.install(_python_of(command), requirements, os.path.dirname(folder)))
     hooks = os.path.join(_HERE, "path")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hooks, os.environ.get("PYTHONPATH")]))
-    if (requirements or program["reports"] in ("TensorBoard", "WandB")) and not _is_python(command[0]):
+    needs_hooks = requirements or program["reports"] in ("TensorBoard", "WandB")
+    if (needs_hooks or GPU_SHARE_VARIABLE in os.environ) and not _is_python(command[0]):
         _add_shims()
     if not program.get("inTrialDir"):
         return _run(command, program, folder)
