@@ -52,7 +52,7 @@ def follow(
                     say(printable(waits[reason]))
                 trials = {each.name: each for each in state.trials if trial in (None, each.name)}
                 try:
-                    logs = backend.logs(trial)
+                    logs = backend.logs(trial, state)
                 except ApiError as error:
                     if not error.transient:
                         raise

@@ -138,8 +138,9 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     if attempt.start_time:
         seconds = max(0, (ending.time - attempt.start_time).total_seconds())
         status.running_seconds += seconds
-        if ending.pod_seconds is not None:
-            status.pod_seconds = (status.pod_seconds or 0) + ending.pod_seconds
+        if spec.trials_per_pod:
+            share = seconds / spec.trials_per_pod if ending.pod_seconds is None else ending.pod_seconds
+            status.pod_seconds = (status.pod_seconds or 0) + share
     # If the trainer says that it finished, a stop signal from us came too late to matter.
     finished = ending.summary is not None and ending.code == 0
     interruption = None if finished or not ending.interruption else attempt.withdrawn or ending.interruption

@@ -50,8 +50,8 @@ class Backend(Protocol):
     def snapshots(self) -> Iterator[Snapshot]:
         """Yield the current state immediately, and then about once a second, forever."""
 
-    def logs(self, trial: str | None = None) -> list[Log]:
-        """The logs that still exist. Each trial's logs are in order, oldest first."""
+    def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
+        """The logs that still exist, each trial's oldest first. A fresh `state` saves reading the Trials."""
 
     def files(self, folder: str, patterns: Sequence[str]) -> AbstractContextManager[Path]:
         """A local folder with at least the files that match `patterns` in the sweep's `folder`, a URI."""

@@ -17,10 +17,13 @@ from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Log, Snapshot
 from rlsweep.client.backends.pod_logs import has_run, read_log
+from rlsweep.client.backends.shared_logs import SharedLogs
 from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
+from rlsweep.cluster.attempt_list import SHARED_LABEL
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
 _OPERATOR_WAIT_SECONDS = 15
+_INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 
 
 def as_sweep(body: Object) -> Sweep:
@@ -87,9 +90,15 @@ class ClusterBackend:
                 time.sleep(2)
             yield state
 
-    def logs(self, trial: str | None = None) -> list[Log]:
-        selector = f"{TRIAL_LABEL}={trial}" if trial else self._selector
+    def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
+        selector = f"{TRIAL_LABEL}={trial}" if trial else f"{self._selector},{TRIAL_LABEL}"
         pods, _ = self.kube.items(self.kube.path(PODS), selector)
+        if not pods and (
+            shared := self.kube.items(self.kube.path(PODS), f"{self._selector},{SHARED_LABEL}")[0]
+        ):
+            logs = SharedLogs(self.kube, shared, self._say)
+            trials = [each for each in (state or self.snapshot()).trials if trial in (None, each.name)]
+            return [log for each in trials for log in logs.of(each)]
         return [
             Log(
                 meta["labels"][TRIAL_LABEL],
@@ -97,7 +106,8 @@ class ClusterBackend:
                 functools.partial(read_log, self.kube, meta["name"], pod["spec"]["nodeName"], self._say),
             )
             for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
-            if TRIAL_LABEL in (meta := pod["metadata"])["labels"] and has_run(pod)
+            # Of a trial's several pods, the first is the one that reports.
+            if (meta := pod["metadata"])["labels"].get(_INDEX_LABEL, "0") == "0" and has_run(pod)
         ]
 
     def files(self, folder: str, patterns: Sequence[str]) -> contextlib.AbstractContextManager[Path]:

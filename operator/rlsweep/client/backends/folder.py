@@ -56,7 +56,7 @@ class FolderBackend:
             if version != seen:
                 state, seen = self.snapshot(), version
 
-    def logs(self, trial: str | None = None) -> list[Log]:
+    def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
         found = []
         for file in (self._folder.path / "logs").glob("*.log"):
             if (match := _LOG_NAME.fullmatch(file.stem)) and trial in (None, match[1]):

@@ -106,7 +106,7 @@ class Kube:
         return await self._write("PUT", kind, path, body)
 
     async def patch(
-        self, kind: Kind, namespace: str, name: str, uid: str, spec: Object, **metadata: Object
+        self, kind: Kind, namespace: str, name: str, uid: str, spec: Object, **metadata: Object | str
     ) -> Object:
         # A uid cannot change, so naming it keeps the patch from hitting a namesake.
         body = {"metadata": {"uid": uid, **metadata}, "spec": spec}

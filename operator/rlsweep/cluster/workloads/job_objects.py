@@ -43,7 +43,7 @@ class JobObjects:
         if not (pod.finished or pod.stopping or pod.deleted_by):
             await self.patch(PODS, pod, {"activeDeadlineSeconds": STOP_DEADLINE})
 
-    async def patch(self, kind: Kind, view: View, spec: Object, **metadata: Object) -> None:
+    async def patch(self, kind: Kind, view: View, spec: Object, **metadata: Object | str) -> None:
         with unless_gone():
             reply = await self._kube.patch(kind, self._namespace, view.name, view.uid, spec, **metadata)
             self.see(kind, reply)

@@ -8,21 +8,22 @@ import contextlib
 import math
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Any
 
 from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Attempt, Trial
+from rlsweep.cluster.attempt_list import is_same_trial, tag_of
 from rlsweep.cluster.kube.client import in_batches
 from rlsweep.cluster.kube.log_stream import Cursor
 from rlsweep.cluster.kube.resources import Kind, Object
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
-from rlsweep.cluster.workloads.base import AttemptState, Output, Termination, Wake
+from rlsweep.cluster.workloads.base import GRACE, AttemptState, Output, Termination, Wake
 from rlsweep.cluster.workloads.lost_nodes import dated_to_outage, node_trouble, vanished_ending
 from rlsweep.cluster.workloads.pod_template import BadTemplate
 from rlsweep.cluster.workloads.shared_endings import ending_with_pod, own_ending
-from rlsweep.cluster.workloads.shared_list import is_same_trial, tag_of
 from rlsweep.cluster.workloads.shared_log import AttemptLog, PodLog
 from rlsweep.cluster.workloads.shared_manifest import launch_entry, pod_hash
 from rlsweep.cluster.workloads.shared_pods import SharedPod, SharedPods
@@ -104,7 +105,7 @@ class SharedWorkload:
         await self._trials.store()
         await in_batches(
             self._sender.send(
-                sweep, pod, placed.get(pod.name, []), self._log(pod), pod.built_from == built_from
+                sweep, pod, placed.get(pod.name, []), self._log(pod.name), pod.built_from == built_from
             )
             for pod in self._pods.all()
             if pod.running
@@ -134,9 +135,10 @@ class SharedWorkload:
             ended, state.waiting = await vanished_ending(self._context, attempt.node, attempt.pod, pod)
 
         # Nothing is awaited from here on, so the log cannot move between this answer and its use.
-        log = None if pod and not pod.start_time else self._log_named(attempt.pod)
+        log = None if pod and not pod.start_time else self._log(attempt.pod)
         own = log.watch(tag, Cursor.parse(attempt.cursor)) if log else None
-        state.start_time, exit = attempt.start_time or (own.start_time if own else None), own and own.exit
+        state.start_time = attempt.start_time or (own.start_time if own else None)
+        exit = own.exit if own else None
         if exit and exit.stopped != STOP_POD:
             state.termination = own_ending(exit, attempt.pod)
         elif ended is None:
@@ -152,7 +154,7 @@ class SharedWorkload:
         self, trial: Trial, attempt: Attempt, on_line: Callable[[bytes], None], on_loss: Callable[[str], None]
     ) -> Output:
         assert attempt.pod
-        log, tag, cursor = self._log_named(attempt.pod), tag_of(trial, attempt.number), attempt.cursor
+        log, tag, cursor = self._log(attempt.pod), tag_of(trial, attempt.number), attempt.cursor
         own: AttemptLog = log.watch(tag, Cursor.parse(cursor))
         if own.callbacks or own.cursor.count != Cursor.parse(cursor).count:
             own = log.watch(tag, Cursor.parse(cursor), again=True)
@@ -163,8 +165,8 @@ class SharedWorkload:
         for by_trial in (self._wanted, self._cancelled, self._blocked):
             by_trial.pop(name, None)
         index = name.rpartition("-")[2]
-        by_tags = [self._placed_at, self._orphaned_at, *(log.attempts for log in self._logs.values())]
-        for by_tag in by_tags:
+        by_tags: list[dict[str, Any]] = [self._placed_at, self._orphaned_at]
+        for by_tag in by_tags + [log.attempts for log in self._logs.values()]:
             for tag in [tag for tag in by_tag if tag.partition(".")[0] == index]:
                 del by_tag[tag]
 
@@ -179,10 +181,7 @@ class SharedWorkload:
         for log in self._logs.values():
             log.close()
 
-    def _log(self, pod: SharedPod) -> PodLog:
-        return self._log_named(pod.name)
-
-    def _log_named(self, pod: str) -> PodLog:
+    def _log(self, pod: str) -> PodLog:
         if pod in self._logs and (crash := self._logs[pod].crash()):
             del self._logs[pod]
             raise crash
@@ -217,7 +216,7 @@ class SharedWorkload:
         self._blocked = {}
         retried = [(trial, tag_of(trial, attempt.number)) for trial, attempt in waiting if attempt.number > 1]
         for pod in [pod for pod in self._pods.all() if pod.running] if retried else ():
-            unended = pod.listed.by_tag.keys() - self._log(pod).exited
+            unended = pod.listed.by_tag.keys() - self._log(pod.name).exited
             for trial, tag in retried:
                 if any(is_same_trial(tag, other) for other in unended):
                     self._blocked[trial.name] = await node_trouble(self._context, pod)
@@ -235,24 +234,24 @@ class SharedWorkload:
             if usable and free and not await node_trouble(self._context, pod):
                 pods.append(pod)
         pods.sort(key=lambda pod: (pod.running, -len(placed.get(pod.name, []))))
-        left = []
+        left: list[Open] = []
         for trial, attempt in sorted(waiting, key=lambda each: not each[1].alone):
-            pod = next((p for p in pods if _has_room(placed.get(p.name, []), attempt, slots)), None)
-            if pod is None:
+            if host := next((p for p in pods if _has_room(placed.get(p.name, []), attempt, slots)), None):
+                self._give(trial, attempt, host)
+                placed.setdefault(host.name, []).append((trial, attempt))
+            else:
                 left.append((trial, attempt))
-                continue
-            attempt.pod, attempt.node = pod.name, pod.node
-            attempt.cursor = (
-                str(self._log(pod).expect(tag_of(trial, attempt.number))) if pod.running else " 0"
-            )
-            record = (trial.status.shared_pods or {}) | {str(attempt.number): pod.name}
-            latest = sorted(record, key=int)[-limits.LOGGED_ATTEMPTS :]
-            trial.status.shared_pods = {number: record[number] for number in latest}
-            placed.setdefault(pod.name, []).append((trial, attempt))
-            self._trials.set_waiting(trial, None)
-            self._trials.changed(trial)
-            self._wake(self._context.now() + (_SLOW if pod.running else timedelta()))
         return left
+
+    def _give(self, trial: Trial, attempt: Attempt, pod: SharedPod) -> None:
+        cursor = self._log(pod.name).expect(tag_of(trial, attempt.number)) if pod.running else Cursor()
+        attempt.pod, attempt.node, attempt.cursor = pod.name, pod.node, str(cursor)
+        record = (trial.status.shared_pods or {}) | {str(attempt.number): pod.name}
+        latest = sorted(record, key=int)[-limits.LOGGED_ATTEMPTS :]
+        trial.status.shared_pods = {number: record[number] for number in latest}
+        self._trials.set_waiting(trial, None)
+        self._trials.changed(trial)
+        self._wake(self._context.now() + (GRACE if pod.running else timedelta()))
 
     async def _provide(
         self, sweep: Sweep, built_from: str, waiting: list[Open], placed: dict[str, list[Open]]

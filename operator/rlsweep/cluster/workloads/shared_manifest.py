@@ -10,11 +10,11 @@ from rlsweep.api.pod_parts import amounts_in, as_map, trainer_in
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
+from rlsweep.cluster.attempt_list import LAUNCH_BYTES, LIST_ANNOTATION, SHARED_LABEL, size_of
 from rlsweep.cluster.kube.resources import SWEEP_UID_LABEL, Object, owned_by
 from rlsweep.cluster.settings import Settings
 from rlsweep.cluster.workloads import job_manifest
 from rlsweep.cluster.workloads.launcher_command import add_supervisor
-from rlsweep.cluster.workloads.shared_list import LAUNCH_BYTES, LIST_ANNOTATION, SHARED_LABEL, size_of
 from rlsweep.cluster.workloads.volumes import RUNTIME_DIR, SWEEP_DIR, WORK_DIR, claim_of
 from rlsweep.planning.attempts import template_hash
 from rlsweep.runtime.contract import CannotLaunch, Launch, divide

@@ -8,6 +8,7 @@ from rlsweep.api.base import Cause
 from rlsweep.api.names import shared_job_name
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
+from rlsweep.cluster.attempt_list import LIST_ANNOTATION, SHARED_LABEL, AttemptList
 from rlsweep.cluster.kube.cache import ObjectCache
 from rlsweep.cluster.kube.resources import JOBS, ApiError, Object
 from rlsweep.cluster.operator_context import Context
@@ -18,7 +19,6 @@ from rlsweep.cluster.workloads.kept_jobs import KeptJobs
 from rlsweep.cluster.workloads.lost_nodes import node_trouble
 from rlsweep.cluster.workloads.pod_template import BadTemplate
 from rlsweep.cluster.workloads.refusals import Refusals
-from rlsweep.cluster.workloads.shared_list import LIST_ANNOTATION, SHARED_LABEL, AttemptList
 from rlsweep.cluster.workloads.shared_manifest import shared_job
 from rlsweep.cluster.workloads.views import JobView, PodView, job_view, pod_view
 from rlsweep.cluster.workloads.volumes import claim_of
@@ -110,7 +110,7 @@ class SharedPods:
         self, sweep: Sweep, built_from: str, waiting: Trial | None, needed: int, useful: int
     ) -> Cause | None:
         """Have `needed` pods coming, and at most `useful`. Returns what holds them up for `waiting`."""
-        coming = []
+        coming: list[tuple[SharedJob, SharedPod | None]] = []
         running = {pod.job for pod in self.all() if pod.running}
         for job, pod in self.coming():
             if job.built_from == built_from and len(coming) < max(needed, useful):
@@ -123,10 +123,10 @@ class SharedPods:
             self._refusals.forget(_NEXT_JOB)
         else:
             await self._add(sweep, waiting, needed - len(coming))
-        for job, pod in coming if waiting and not self._refusal else ():
-            assert waiting
-            if cause := await self._wait_cause(job, pod, waiting):
-                return cause
+        if waiting and not self._refusal:
+            for job, pod in coming:
+                if cause := await self._wait_cause(job, pod, waiting):
+                    return cause
         return self._refusal
 
     async def clean_up(self) -> None:

@@ -5,11 +5,7 @@ from datetime import datetime, timedelta
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Attempt, Trial
 from rlsweep.api.values import to_json
-from rlsweep.cluster.kube.resources import PODS, ApiError
-from rlsweep.cluster.operator_context import Context
-from rlsweep.cluster.trial_store import TrialStore
-from rlsweep.cluster.workloads.base import Wake
-from rlsweep.cluster.workloads.shared_list import (
+from rlsweep.cluster.attempt_list import (
     LAUNCH_BYTES,
     LIST_ANNOTATION,
     AttemptList,
@@ -17,6 +13,10 @@ from rlsweep.cluster.workloads.shared_list import (
     size_of,
     tag_of,
 )
+from rlsweep.cluster.kube.resources import PODS, ApiError
+from rlsweep.cluster.operator_context import Context
+from rlsweep.cluster.trial_store import TrialStore
+from rlsweep.cluster.workloads.base import Wake
 from rlsweep.cluster.workloads.shared_log import PodLog
 from rlsweep.cluster.workloads.shared_manifest import launch_entry
 from rlsweep.cluster.workloads.shared_pods import SharedPod, SharedPods
