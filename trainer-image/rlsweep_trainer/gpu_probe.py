@@ -6,9 +6,14 @@ itself any more. A broken driver may also crash or hang its caller.
 
 import contextlib
 import ctypes
+import fcntl
+import hashlib
+import importlib.util
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 from rlsweep.api.base import Model
 
@@ -51,6 +56,31 @@ class Probe(Model):
     @property
     def works(self) -> bool:
         return bool(self.gpus) and self.error is None
+
+    @property
+    def is_crowded_out(self) -> bool:
+        """It failed because other processes hold the GPU or its memory."""
+        return bool(re.search("out of memory|ALLOC_FAILED|busy or unavailable", self.error or ""))
+
+
+def run_once(folder: Path) -> Probe:
+    """Like `run`, but trials that share `folder` test the same GPUs with the same torch only once."""
+    torch = importlib.util.find_spec("torch")
+    tested = [os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("HIP_VISIBLE_DEVICES")]
+    name = hashlib.sha256(repr([*tested, torch and torch.origin]).encode()).hexdigest()[:16]
+    folder.mkdir(exist_ok=True)
+    with (folder / name).open("a+") as record:
+        # Trials that start together wait for one test, so it ends before any of them fills the GPU.
+        fcntl.flock(record, fcntl.LOCK_EX)
+        record.seek(0)
+        with contextlib.suppress(ValueError):
+            return Probe.model_validate_json(record.read())
+        probe = run()
+        # Any fault but a CPU build of torch may be gone when the next trial starts.
+        if probe.works or (probe.torch and not (probe.cuda or probe.hip)):
+            record.truncate(0)
+            record.write(probe.model_dump_json())
+        return probe
 
 
 def run() -> Probe:

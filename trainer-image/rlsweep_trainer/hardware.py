@@ -5,13 +5,14 @@ import os
 import sys
 from dataclasses import dataclass
 from math import ceil
+from pathlib import Path
 
 from rlsweep.api import reasons
 from rlsweep.api.gpus import count_gpus
 from rlsweep.api.trainer import GPU
 from rlsweep.metrics.reports import Note
 from rlsweep.runtime.setup import GPU_LINE, Training
-from rlsweep.runtime.standalone import shares
+from rlsweep.runtime.standalone import hooks, shares
 from rlsweep_trainer import gpu_diagnosis, gpu_probe, output
 from rlsweep_trainer.failures import Failure
 
@@ -24,6 +25,8 @@ class Hardware:
     # The GPUs that were granted to the trial and are actually available.
     gpus: int = 0
     memory: float | None = None
+    # How many pods the trial has. The other numbers are those of each.
+    pods: int = 1
 
     @property
     def device(self) -> str:
@@ -34,6 +37,8 @@ def claim(training: Training) -> Hardware:
     """Confine this process, and test its GPUs. This does not start CUDA, so the process can still fork."""
     cpus = confine(training)
     hardware = Hardware(cpus, _count_gpus(_granted(training), training), training.resources.get("memory"))
+    if hardware.gpus:
+        hooks.enforce_gpu_share()
     output.send(Note(device=hardware.device))
     return hardware
 
@@ -74,7 +79,8 @@ def _granted(training: Training) -> int:
 def _count_gpus(granted: int, training: Training) -> int:
     if not granted or not importlib.util.find_spec("torch"):
         return granted
-    probe = gpu_probe.run()
+    tests = os.environ.get(shares.GPU_TESTS_VARIABLE)
+    probe = gpu_probe.run_once(Path(tests)) if tests else gpu_probe.run()
     if probe.works:
         print(GPU_LINE + gpu_diagnosis.describe(probe))
         return len(probe.gpus) if training.gpus_by_claim else min(granted, len(probe.gpus))
@@ -85,6 +91,9 @@ def _count_gpus(granted: int, training: Training) -> int:
             resource, grant = name, f"{name}: {amount:g}"
     why, cure = gpu_diagnosis.diagnose(probe, resource)
     message = f"the trial was granted {grant}, but {why}"
+    if probe.is_crowded_out and shares.GPU_SHARE_VARIABLE in os.environ:
+        # The GPU works for the trial's neighbours, so a score from the CPU would not compare with theirs.
+        raise Failure(reasons.GPU_UNAVAILABLE, f"{message}; lower trialsPerPod, or {cure}")
     if training.require_gpu:
         raise Failure(reasons.GPU_UNAVAILABLE, f"{message}; {cure}")
     if probe.available or probe.torch is None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.values import to_json
+from rlsweep.local.allocator import Place
 from rlsweep.local.machine import Machine
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.runner import check_runnable, new_sweep
@@ -32,7 +33,7 @@ def debug_trial(
     try:
         launch = machine.launch(sweep, trial, trial_dir, trial_dir / "summary.json")
         prepare(launch.setup, trial_dir)
-        env = machine.environment(launch, list(machine.gpus[: math.ceil(launch.gpus)]))
+        env = machine.environment(sweep.spec, launch, Place(list(machine.gpus[: math.ceil(launch.gpus)])))
         say(f"running {to_json(trial.spec.parameters)} in {trial_dir}")
         # Ctrl-C belongs to the debugger. Unlike SIG_IGN, a handler is not inherited.
         signal.signal(signal.SIGINT, lambda *_: None)

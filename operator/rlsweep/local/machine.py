@@ -8,12 +8,15 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlsweep.api.sweep import Sweep
+from rlsweep.api.quantities import parse_quantity
+from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trainer import GPU
 from rlsweep.api.trial import Trial
-from rlsweep.runtime.contract import CannotLaunch, Launch, Site, launch_for
+from rlsweep.local import one_node
+from rlsweep.local.allocator import Place
+from rlsweep.runtime.contract import CannotLaunch, Launch, Site, divide, launch_for
 from rlsweep.runtime.setup import SETUP_VARIABLE
-from rlsweep.runtime.standalone import start
+from rlsweep.runtime.standalone import shares, start
 from rlsweep.runtime.standalone.protocol import PROGRAM_VARIABLE
 
 
@@ -35,8 +38,8 @@ class Machine:
         return cls(cpus, _gpus(), require_gpu)
 
     def launch(self, sweep: Sweep, trial: Trial, trial_dir: Path, summary_file: Path) -> Launch:
-        share = max(1, self.cpus // sweep.spec.parallelism)
-        site = Site(str(trial_dir), sys.executable, str(summary_file), share, require_gpu=self.require_gpu)
+        cpus = self._default_cpus(sweep.spec)
+        site = Site(str(trial_dir), sys.executable, str(summary_file), cpus, require_gpu=self.require_gpu)
         launch = launch_for(sweep, trial, site)
         if self.require_gpu and launch.gpus and not self.gpus:
             raise NoGpu(
@@ -47,12 +50,21 @@ class Machine:
             launch.program.forward_signals = False
             launch.env[PROGRAM_VARIABLE] = json.dumps(launch.program.to_dict())
             launch.command[:0] = [sys.executable, "-S", start.__file__]
+            if sweep.spec.pods_per_trial:
+                launch.env.update(one_node.rendezvous_variables())
         return launch
 
-    def environment(self, launch: Launch, gpus: list[str]) -> dict[str, str]:
-        """The whole environment of a process that was given `gpus`."""
+    def environment(
+        self, spec: SweepSpec, launch: Launch, place: Place, gpu_tests: Path | None = None
+    ) -> dict[str, str]:
+        """The whole environment of a process that was given `place`."""
+        gpus, slots = place.gpus, spec.trials_per_pod
         env = {name: value for name, value in os.environ.items() if not name.startswith("RLSWEEP_")}
         env |= launch.env | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        if slots:
+            env |= shares.share_variables(place.slot, slots, self._pod_cpus(spec, launch), gpus)
+            if gpu_tests:
+                env[shares.GPU_TESTS_VARIABLE] = str(gpu_tests)
         # So that `python` is found even if our virtual environment was not activated.
         env["PATH"] = os.pathsep.join([env.get("PATH", os.defpath), os.path.dirname(sys.executable)])
         if gpus and not ("CC" in env or shutil.which("gcc") or shutil.which("clang")):
@@ -62,8 +74,18 @@ class Machine:
             training.resources[GPU] = len(gpus)
             if "cpu" in training.resources:
                 training.resources["cpu"] = min(training.resources["cpu"], self.cpus)
+            if slots:
+                divide(training, slots)
             env[SETUP_VARIABLE] = launch.setup_json
         return env
+
+    def _default_cpus(self, spec: SweepSpec) -> int:
+        """Those of a pod whose `resources` name none."""
+        return max(1, self.cpus // spec.parallelism) * (spec.trials_per_pod or 1)
+
+    def _pod_cpus(self, spec: SweepSpec, launch: Launch) -> float:
+        given = parse_quantity((launch.requests | launch.limits).get("cpu", "0"))
+        return min(given, self.cpus) or self._default_cpus(spec)
 
 
 def _gpus() -> tuple[str, ...]:

@@ -37,7 +37,6 @@ class AttemptProcess:
         self._stopping = False
         # Readable once the supervisor has ended.
         self.control: socket.socket | None = None
-        self.gpus: list[str] = []
         self.caught_up = False
 
     def start(self, spawner: Spawner, command: list[str], env: dict[str, str]) -> None:

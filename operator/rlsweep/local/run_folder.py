@@ -12,6 +12,7 @@ import contextlib
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
@@ -40,6 +41,11 @@ class RunFolder:
     @property
     def exists(self) -> bool:
         return (self.path / "sweep.json").exists()
+
+    @property
+    def gpu_tests(self) -> Path:
+        """Where trials that share GPUs record that those work. It lasts for one run."""
+        return self.path / ".gpu-tests"
 
     def attempt_file(self, trial: str, attempt: int, suffix: str) -> Path:
         return self.path / "logs" / f"{job_name(trial, attempt)}.{suffix}"
@@ -94,7 +100,10 @@ class RunFolder:
             fcntl.flock(attempts, fcntl.LOCK_EX)
             if not (self.path / "format").exists():
                 write_atomically(self.path / "format", FORMAT + "\n")
+            # A killed run may have left it.
+            shutil.rmtree(self.gpu_tests, ignore_errors=True)
             yield attempts
+            shutil.rmtree(self.gpu_tests, ignore_errors=True)
         finally:
             os.close(run)
             os.close(attempts)

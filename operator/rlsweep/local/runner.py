@@ -1,12 +1,12 @@
 """Runs a Sweep on this machine until it ends or is interrupted."""
 
 import importlib.util
-import math
 import select
 import threading
 import time
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from rlsweep.api.names import sweep_prefix
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.background import BackgroundSampler
+from rlsweep.local import one_node
+from rlsweep.local.allocator import Allocator
 from rlsweep.local.code_record import CodeRecord
 from rlsweep.local.machine import Machine, NoGpu
 from rlsweep.local.process import AttemptProcess
@@ -75,9 +77,9 @@ class Runner:
         self._given, self._folder, self._workdir = sweep, folder, workdir
         self._observe, self._say = observe, say
         self._machine = Machine.this(require_gpu)
+        self._allocator = Allocator(self._machine.gpus, sweep.spec.trials_per_pod, say)
         self._processes: dict[str, AttemptProcess] = {}
         self._unstored: set[str] = set()
-        self._warned_of_gpus = False
         self._suggestion_ready = threading.Event()
         self._sampler = BackgroundSampler(self._suggestion_ready.set)
         self.interrupts = 0
@@ -118,6 +120,10 @@ class Runner:
         for trial in self._history.active.values():
             if trial.status.attempt and trial.status.attempt.start_time:
                 self._processes[trial.name] = AttemptProcess(folder, sweep.spec, trial)
+                # Its place was not recorded, so its share of the time is that of the likeliest one.
+                self._allocator.take(trial.name, 0, trial.status.attempt.start_time)
+        if (pods := sweep.spec.pods_per_trial or 1) > 1:
+            self._say(one_node.notice(pods))
         self._observe(sweep, list(self._history))
 
     def _loop(self) -> None:
@@ -209,8 +215,8 @@ class Runner:
         folder, sweep = self._folder, self._sweep
         summary_file = folder.attempt_file(trial.name, trial.status.attempts, "summary")
         launch = self._machine.launch(sweep, trial, folder.path / trial.name, summary_file)
-        gpus = self._free_gpus(math.ceil(launch.gpus))
-        if gpus is None:
+        place = self._allocator.take(trial.name, launch.gpus, now := _now())
+        if place is None:
             if attempts.wait_for(
                 trial.status, Cause(reason=reasons.NO_FREE_GPU, message="every GPU is in use")
             ):
@@ -218,30 +224,20 @@ class Runner:
             return
         if launch.setup.training is None:
             prepare(launch.setup, folder.path / trial.name)
-            trial.status.device = "cpu" if launch.gpus and not gpus else None
+            trial.status.device = "cpu" if launch.gpus and not place.gpus else None
         # Store first, so that after a crash an attempt that may have run is not mistaken for a new one.
-        attempts.started(trial.status, _now())
+        attempts.started(trial.status, now)
         trial.status.provenance = self._code.describe(intended(sweep.spec))
         folder.write_trial(trial)
         self._unstored.add(trial.name)
         process = AttemptProcess(folder, sweep.spec, trial)
-        process.start(self._spawner, launch.command, self._machine.environment(launch, gpus))
-        process.gpus = gpus
+        env = self._machine.environment(sweep.spec, launch, place, folder.gpu_tests)
+        process.start(self._spawner, launch.command, env)
         self._processes[trial.name] = process
 
-    def _free_gpus(self, wanted: int) -> list[str] | None:
-        """The GPUs for a trial that wants that many, or None if it has to wait for them."""
-        own = self._machine.gpus
-        if wanted > len(own) and not self._warned_of_gpus:
-            self._warned_of_gpus = True
-            too_few = f"a trial asks for {wanted} GPUs, but gets only the {len(own)} that this machine has"
-            self._say(too_few if own else "this machine has no GPU, so trials train on the CPU")
-        wanted = min(wanted, len(own))
-        free = [gpu for gpu in own if not any(gpu in process.gpus for process in self._processes.values())]
-        return free[:wanted] if len(free) >= wanted else None
-
     def _close(self, trial: Trial, ending: attempts.Exit) -> None:
-        attempts.close(trial, self._sweep.spec, ending)
+        pod_seconds = self._allocator.release(trial.name, ending.time)
+        attempts.close(trial, self._sweep.spec, replace(ending, pod_seconds=pod_seconds))
         self._history.put(trial)
         self._unstored.add(trial.name)
 

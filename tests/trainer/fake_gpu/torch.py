@@ -12,6 +12,7 @@ _CUDA, _ARCHITECTURES = {
 }[os.environ["FAKE_BUILD"]]
 _CAPABILITY = int(os.environ["FAKE_CAPABILITY"])
 version = SimpleNamespace(cuda=_CUDA, hip=None if _CUDA else "7.0")
+_queued = []
 manual_seed = set_num_threads = lambda number: None
 
 
@@ -27,10 +28,24 @@ def _count():
 def _init():
     if not _count():
         raise RuntimeError("CUDA driver initialization failed")
+    if not cuda.started:
+        cuda.started = True
+        for call in _queued:
+            call()
+
+
+def _set_fraction(fraction, device=0):
+    _init()
+    cuda.fractions[device] = fraction
 
 
 cuda = SimpleNamespace(
+    started=False,
+    fractions={},
     init=_init,
+    _lazy_call=_queued.append,
+    set_per_process_memory_fraction=_set_fraction,
+    get_device_properties=lambda index: SimpleNamespace(total_memory=17 * 1024**3),
     device_count=_count,
     is_available=lambda: _count() > 0,
     get_arch_list=lambda: [f"sm_{each}" for each in _ARCHITECTURES],
@@ -42,6 +57,9 @@ cuda = SimpleNamespace(
 class ones:
     def __init__(self, *shape, device):
         _init()
+        if "FAKE_KERNEL_LOG" in os.environ:
+            with open(os.environ["FAKE_KERNEL_LOG"], "a") as log:
+                print(os.environ["CUDA_VISIBLE_DEVICES"], file=log)
         if _CUDA and not any(a // 10 == _CAPABILITY // 10 and a <= _CAPABILITY for a in _ARCHITECTURES):
             raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
         if "FAKE_ERROR" in os.environ and device == f"cuda:{_count() - 1}":

@@ -1,4 +1,4 @@
-"""Runs as each of the program's Python processes starts, and patches the loggers once they are imported."""
+"""Runs as each of the program's Python processes starts, and patches libraries once they are imported."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import sys
 
 from . import protocol
+from .shares import GPU_SHARE_VARIABLE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LISTED_VARIABLE = "RLSWEEP_PACKAGES_LISTED"
+_ONLY_SHARES_VARIABLE = "RLSWEEP_HOOK_ONLY_SHARES"
 _LOGGERS = {
     "torch.utils.tensorboard.writer": "tensorboard_hook",
     "tensorboardX.writer": "tensorboard_hook",
@@ -27,12 +29,31 @@ def install() -> None:
 
         # It is on PYTHONPATH already, but Python reads .pth files only in a site folder.
         site.addsitedir(packages)
+    if GPU_SHARE_VARIABLE in os.environ:
+        _limit_gpu_memory()
+    if _ONLY_SHARES_VARIABLE in os.environ:
+        return
     folder = os.environ.get(protocol.TRIAL_DIR_VARIABLE)
     if folder and _LISTED_VARIABLE not in os.environ:
         os.environ[_LISTED_VARIABLE] = "1"
         list_packages(folder)
     for name in _LOGGERS:
         when_imported(name, _patch)
+
+
+def enforce_gpu_share() -> None:
+    """For the bundled trainer, which has no launcher. It holds for Ray's workers and other children too."""
+    if GPU_SHARE_VARIABLE in os.environ:
+        _limit_gpu_memory()
+        hooks = os.path.join(os.path.dirname(os.path.abspath(__file__)), "path")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hooks, os.environ.get("PYTHONPATH")]))
+        os.environ[_ONLY_SHARES_VARIABLE] = "1"
+
+
+def _limit_gpu_memory() -> None:
+    from . import gpu_memory
+
+    when_imported("torch", gpu_memory.limit)
 
 
 def _patch(module: ModuleType) -> None:
