@@ -368,6 +368,11 @@ spec:
                   node:
                     description: The node that its pod was given.
                     type: string
+                  nodes:
+                    description: With podsPerTrial, the node of each pod, by rank.
+                    items:
+                      type: string
+                    type: array
                   alone:
                     description: True if it shares its pod with no other trial, because its last pod failed.
                     type: boolean

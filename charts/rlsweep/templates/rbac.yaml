@@ -20,6 +20,14 @@
   # A Job that Kueue admits again reads its checkpoint from a ConfigMap. The operator can read none.
   resources: [configmaps]
   verbs: [create, update]
+- apiGroups: [""]
+  # With podsPerTrial, an attempt's pods find each other through a headless Service.
+  resources: [services]
+  verbs: [get, create, delete]
+- apiGroups: [""]
+  # Ray's token for one attempt. It goes with its Service. The operator can read no Secret.
+  resources: [secrets]
+  verbs: [create]
 {{- if not .Values.watchNamespaces }}
 - apiGroups: [""]
   # A node's state explains why its trials are quiet.

@@ -38,6 +38,8 @@ STORAGE_UNREACHABLE = "StorageUnreachable"
 STORAGE_IN_USE = "StorageInUse"
 CHECKPOINT_MISSING = "CheckpointMissing"
 LATER_FORMAT = "LaterFormat"
+POD_LOST = "PodLost"
+PODS_NOT_CONNECTED = "PodsNotConnected"
 
 # Why a trial is pending again.
 PREEMPTED = "Preempted"
@@ -46,6 +48,7 @@ SUSPENDED = "Suspended"
 REPLACED = "Replaced"
 QUEUED = "Queued"
 SHARED_POD_FAILED = "SharedPodFailed"
+GAVE_WAY = "GaveWay"
 REOPENED = "Reopened"
 ROUND_ENDED = "RoundEnded"
 

@@ -136,6 +136,7 @@ class Attempt(Model):
     )
     pod: str | None = Field(None, description="The name of its pod.")
     node: str | None = Field(None, description="The node that its pod was given.")
+    nodes: list[str] | None = Field(None, description="With podsPerTrial, the node of each pod, by rank.")
     alone: bool | None = Field(
         None, description="True if it shares its pod with no other trial, because its last pod failed."
     )

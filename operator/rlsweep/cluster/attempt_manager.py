@@ -158,7 +158,7 @@ class AttemptManager:
             summary=parse_summary(ended.message)
             if self.trials.spec.trainer.bundled and ended.message
             else None,
-            log_tail=reader.output.tail if reader else [],
+            log_tail=(reader.output.tail if reader else []) if ended.log_tail is None else ended.log_tail,
             clues=reader.output.clues(self.trials.spec, trial.status, ended.code != 0) if reader else Clues(),
         )
         self._close(trial, exit)

@@ -10,6 +10,7 @@ from rlsweep.cluster.kube.events import Recorder
 from rlsweep.cluster.kube.health import WatchHealth
 from rlsweep.cluster.kube.lists import Lists
 from rlsweep.cluster.kube.nodes import Nodes
+from rlsweep.cluster.placement_turns import PlacementTurns
 from rlsweep.cluster.settings import Settings
 
 _SHORTEST_PROGRESS_INTERVAL = 2.0
@@ -24,6 +25,7 @@ class Context:
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
     followed_logs: int = 0
     running_sweeps: int = 0
+    placement_turns: PlacementTurns = field(default_factory=PlacementTurns)
     health: WatchHealth = field(init=False)
     recorder: Recorder = field(init=False)
     lists: Lists = field(init=False)

@@ -174,7 +174,7 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
         verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it finished")
         _conclude_once_judged(trial, spec, pbt.idle_verdict(trial) or verdict, ending.time)
     else:
-        cause = ending.failure or attempt.failure or _exit_cause(ending)
+        cause = ending.failure or attempt.failure or exit_cause(ending)
         status.failures += 1
         status.reason, status.log_tail = cause.reason, ending.log_tail
         if cause.reason not in _FINAL_REASONS and status.failures <= spec.retries:
@@ -283,7 +283,7 @@ def _check_checkpoints(trial: Trial, interval: int) -> None:
         warn(trial.status, reasons.NOT_IN_POPULATION, f"{message}multiple of search.pbt.interval")
 
 
-def _exit_cause(ending: Exit) -> Cause:
+def exit_cause(ending: Exit) -> Cause:
     code = ending.code or 0
     message = f"exited with code {code}"
     if code - 128 in set(signal.Signals):

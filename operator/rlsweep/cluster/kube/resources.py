@@ -17,6 +17,8 @@ PREPARE = "prepare"
 SWEEP_UID_LABEL = f"{GROUP}/sweep-uid"
 TRIAL_UID_LABEL = f"{GROUP}/trial-uid"
 ATTEMPT_LABEL = f"{GROUP}/attempt"
+# With podsPerTrial: how many pods the attempt has, and which of them a pod is.
+PODS_LABEL, INDEX_ANNOTATION = f"{GROUP}/pods", "batch.kubernetes.io/job-completion-index"
 # How a refusal names a quota that counts finished Jobs or pods too.
 JOB_COUNT, POD_COUNT = "count/jobs.batch=", "count/pods="
 
@@ -41,6 +43,8 @@ JOBS = Kind("batch/v1", "jobs")
 PODS = Kind("v1", "pods")
 NODES = Kind("v1", "nodes")
 CONFIG_MAPS = Kind("v1", "configmaps")
+SECRETS = Kind("v1", "secrets")
+SERVICES = Kind("v1", "services")
 EVENTS = Kind("v1", "events")
 CLAIMS = Kind("v1", "persistentvolumeclaims")
 LEASES = Kind("coordination.k8s.io/v1", "leases")

@@ -8,6 +8,7 @@ from rlsweep.cluster.workloads.base import Workload
 # A Sweep gets the first one that handles it, so the default comes last.
 WORKLOADS = {
     "SharedPod": "rlsweep.cluster.workloads.shared:SharedWorkload",
+    "MultiPod": "rlsweep.cluster.workloads.multi_pod:MultiPodWorkload",
     "Job": "rlsweep.cluster.workloads.job:JobWorkload",
 }
 

@@ -35,6 +35,8 @@ class Termination:
     in_outage: bool = False
     # Its share of a pod's time, if it shared one.
     pod_seconds: float | None = None
+    # The end of the failed pod's log, if that is not the pod that reports.
+    log_tail: list[str] | None = None
 
 
 @dataclass

@@ -95,14 +95,7 @@ class JobWorkload:
             self._wake(now + GRACE / 2)
             return
         try:
-            # A retry does not count on the folder, in case that is why the last attempt failed.
-            manifest = job_for(
-                sweep, trial, self._context.settings, self._folder_exists and attempt.number == 1
-            )
-            if job is None:
-                cause = await self._create(manifest, sweep.spec, trial, attempt)
-            else:
-                cause = await self._release(job, make_resumable(manifest, sweep.spec, attempt), attempt)
+            cause = await self._launch(self._manifest(sweep, trial, attempt), sweep.spec, trial, attempt)
         except BadTemplate as error:
             cause = Cause(reason=reasons.BAD_POD_TEMPLATE, message=str(error))
         except ApiError as error:
@@ -195,6 +188,23 @@ class JobWorkload:
     def _has_run(self, trial: Trial, attempt: Attempt) -> bool:
         return bool(attempt.pod) or self._launched.get(trial.name) == attempt.number
 
+    def _manifest(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> Object:
+        # A retry does not count on the folder, in case that is why the last attempt failed.
+        return job_for(sweep, trial, self._context.settings, self._folder_exists and attempt.number == 1)
+
+    def _can_resume(self, job: JobView, attempt: Attempt) -> bool:
+        return job.template == attempt.template and not job.finished
+
+    async def _launch(
+        self, manifest: Object, spec: SweepSpec, trial: Trial, attempt: Attempt
+    ) -> Cause | None:
+        job, _ = self._objects.find(trial, attempt)
+        if job is None:
+            return await self._create(manifest, spec, trial, attempt)
+        pod = self._objects.gated_pod(job)
+        await self._release(job, [pod] if pod else [], make_resumable(manifest, spec, attempt), attempt)
+        return None
+
     async def _create(
         self, manifest: Object, spec: SweepSpec, trial: Trial, attempt: Attempt
     ) -> Cause | None:
@@ -220,15 +230,16 @@ class JobWorkload:
             self._launched[trial.name] = attempt.number
         return None
 
-    async def _release(self, job: JobView, values: dict[str, str], attempt: Attempt) -> Cause | None:
-        """Give the pod that waits at the gate to this attempt."""
+    async def _release(
+        self, job: JobView, pods: list[PodView], values: dict[str, str], attempt: Attempt
+    ) -> None:
+        """Give the pods that wait at the gate to this attempt."""
         owner = {"apiVersion": JOBS.api_version, "kind": "Job", "name": job.name, "uid": job.uid}
         metadata = {"name": job.config_map, "namespace": self._namespace, "ownerReferences": [owner]}
         await store_values(self._kube, metadata, values)
-        if pod := self._objects.gated_pod(job):
+        for pod in pods:
             spec = {"schedulingGates": [{"name": gate} for gate in pod.gates if gate != GATE]}
             await self._objects.patch(PODS, pod, spec, labels={ATTEMPT_LABEL: str(attempt.number)})
-        return None
 
     async def _clear_earlier_attempts(self, trial: Trial, attempt: Attempt) -> bool:
         """Take over the trial's Job if a queue holds it, or else remove it. True once a new Job is due."""
@@ -237,7 +248,7 @@ class JobWorkload:
             if job.held:
                 self._trials.set_waiting(trial, wait_causes.held(job))
                 return False
-            if job.template == attempt.template and not job.finished:
+            if self._can_resume(job, attempt):
                 reusable = job
             else:
                 await self._objects.delete(job)
@@ -266,6 +277,9 @@ class JobWorkload:
         if pod is None and self._objects.gated_pod(job) and not job.suspended:
             # `start` is about to release it, or has said why it cannot.
             return attempt.waiting
+        return await self._start_cause(trial, job, pod)
+
+    async def _start_cause(self, trial: Trial, job: JobView, pod: PodView | None) -> Cause | None:
         cause = await self._causes.find(job, pod, claim_of(trial.spec.folder))
         if cause and cause.reason == reasons.QUOTA_EXCEEDED:
             now = self._context.now()

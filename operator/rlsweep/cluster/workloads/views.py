@@ -4,7 +4,7 @@ import dataclasses
 import re
 import sys
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Self
 
 from pydantic import ValidationError
@@ -14,6 +14,8 @@ from rlsweep.api.base import Cause
 from rlsweep.cluster.kube.cache import View
 from rlsweep.cluster.kube.resources import (
     ATTEMPT_LABEL,
+    INDEX_ANNOTATION,
+    PODS_LABEL,
     PREPARE,
     TRAINER,
     TRIAL_UID_LABEL,
@@ -46,6 +48,15 @@ class JobView(View):
     # For a Job that can run one attempt after another: their template hash, and its ConfigMap.
     template: str | None
     config_map: str | None
+    # With podsPerTrial: how many pods its attempt has, the ranks for which it will make no more, and
+    # whether we have told it to delete its pods.
+    size: int = 1
+    ended_ranks: frozenset[int] = frozenset()
+    dismissed: bool = False
+
+    @property
+    def creation_time(self) -> datetime:
+        return datetime.fromisoformat(self.created)
 
     @property
     def held(self) -> bool:
@@ -71,6 +82,13 @@ class PodView(View):
     image_digest: str | None = None
     # The hash of the code that its init container unpacked.
     code_hash: str | None = None
+    # With podsPerTrial: how many pods its attempt has, and which of them it is.
+    size: int = 1
+    rank: int = 0
+    # When it was evicted or deleted.
+    taken_at: datetime | None = None
+    # Its node was restarted while it ran.
+    exit_unseen: bool = False
 
     @property
     def gated(self) -> bool:
@@ -91,7 +109,7 @@ class PodView(View):
 
 def job_view(job: Object) -> JobView:
     holding = {c["type"] for c in job.get("status", {}).get("conditions", []) if c["status"] == "True"}
-    annotations = job["metadata"].get("annotations", {})
+    annotations, size = job["metadata"].get("annotations", {}), _size(job)
     return JobView(
         **_identity(job, controller_of(job) or ""),
         finished=bool(holding & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}),
@@ -100,6 +118,10 @@ def job_view(job: Object) -> JobView:
         makes_pods=job["spec"].get("parallelism") != 0,
         template=annotations.get(TEMPLATE_ANNOTATION),
         config_map=annotations.get(VALUES_ANNOTATION),
+        size=size,
+        ended_ranks=_ended_ranks(job.get("status", {})),
+        dismissed=job["spec"].get("completions", size) < size
+        or job["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE,
     )
 
 
@@ -131,7 +153,30 @@ def pod_view(pod: Object) -> PodView:
         code_hash=_digest(
             _status_of(status, PREPARE).get("state", {}).get("terminated", {}).get("message", "")
         ),
+        size=_size(pod),
+        rank=int(pod["metadata"].get("annotations", {}).get(INDEX_ANNOTATION, 0)),
+        taken_at=_taken_at(pod),
+        exit_unseen=state.get("terminated", {}).get("reason") == "Unknown",
     )
+
+
+def _size(body: Object) -> int:
+    size = body["metadata"]["labels"].get(PODS_LABEL, "")
+    return int(size) if size.isdigit() else 1
+
+
+def _ended_ranks(status: Object) -> frozenset[int]:
+    """They are written as in 1,3-5."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", f"{status.get('completedIndexes')},{status.get('failedIndexes')}")
+    return frozenset(rank for first, last in spans for rank in range(int(first), int(last or first) + 1))
+
+
+def _taken_at(pod: Object) -> datetime | None:
+    metadata = pod["metadata"]
+    if "status" in pod and (condition := disruption(pod)):
+        return _time(condition.get("lastTransitionTime"))
+    due = _time(metadata.get("deletionTimestamp"))
+    return due and due - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
 
 
 def _status_of(status: Object, name: str) -> Object:

@@ -63,7 +63,8 @@ class WaitCauses:
         if cause and claim and any(sign in cause.message for sign in _ONE_NODE_SIGNS):
             modes = await self._access_modes(claim)
             if modes and "ReadWriteMany" not in modes:
-                cure = f"trials cannot share the {modes[0]} claim {claim}; use ReadWriteMany or storage.uri"
+                who = "a trial's pods" if job.size > 1 else "trials"
+                cure = f"{who} cannot share the {modes[0]} claim {claim}; use ReadWriteMany or storage.uri"
                 return Cause(reason=reasons.CLAIM_NOT_SHARED, message=f"{cure}. {cause.message}")
         return cause
 

@@ -1,0 +1,230 @@
+"""`podsPerTrial`: one Indexed Job and one headless Service for each attempt. Rank 0 reports."""
+
+import asyncio
+
+from rlsweep.api.base import Cause
+from rlsweep.api.sweep import Sweep, SweepSpec
+from rlsweep.api.trial import Attempt, Trial
+from rlsweep.cluster.kube.client import in_batches
+from rlsweep.cluster.kube.resources import Kind, Object
+from rlsweep.cluster.operator_context import Context
+from rlsweep.cluster.trial_store import TrialStore
+from rlsweep.cluster.workloads import wait_causes
+from rlsweep.cluster.workloads.base import GRACE, AttemptState, Termination, Wake
+from rlsweep.cluster.workloads.job import JobWorkload
+from rlsweep.cluster.workloads.lost_nodes import node_trouble
+from rlsweep.cluster.workloads.multi_pod_ending import Ending
+from rlsweep.cluster.workloads.multi_pod_manifest import spread_over_pods
+from rlsweep.cluster.workloads.multi_pod_placement import Placement, shape_of
+from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
+from rlsweep.cluster.workloads.multi_pod_service import Services
+from rlsweep.cluster.workloads.queued_job import make_resumable
+from rlsweep.cluster.workloads.views import JobView
+
+
+class MultiPodWorkload(JobWorkload):
+    def __init__(self, context: Context, trials: TrialStore, wake: Wake) -> None:
+        super().__init__(context, trials, wake)
+        self._services, self._placement = Services(context.kube, self._namespace), Placement(context)
+        # By the uid of its Trial, each open attempt.
+        self._open: dict[str, Ranks] = {}
+        self._endings: dict[str, Ending] = {}
+        self._starting = asyncio.Lock()
+
+    @staticmethod
+    def handles(spec: SweepSpec) -> bool:
+        return spec.pods_per_trial is not None
+
+    def on_event(self, kind: Kind, body: Object, deleted: bool) -> list[tuple[str, str]]:
+        ended = super().on_event(kind, body, deleted)
+        for uid, name in ended:
+            # A deleted pod may be gone again before the next pass.
+            if (ranks := self._open.get(uid)) and (last := self._objects.pods.departed(uid, name)):
+                ranks.remember(last)
+        return ended
+
+    def is_started(self, trial: Trial, attempt: Attempt) -> bool:
+        ranks = self._ranks(trial, attempt)
+        job = ranks.job
+        if job is None:
+            return self._has_run(trial, attempt) or bool(ranks.pods)
+        if attempt.start_time or job.suspended or ranks.is_ending or ranks.missing(attempt):
+            return True
+        if job.template:
+            return not (ranks.gated and ranks.is_complete)
+        return ranks.has_service
+
+    async def start(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> None:
+        async with self._starting:
+            if self._ranks(trial, attempt).job or not self._must_wait(trial, attempt):
+                await super().start(sweep, trial, attempt)
+            else:
+                self._wake(self._context.now() + GRACE / 2)
+
+    async def stop(self, trial: Trial, attempt: Attempt) -> None:
+        ranks = self._ranks(trial, attempt)
+        if not (attempt.start_time or ranks.started == ranks.size > 0) and ranks.job:
+            await self._objects.delete(ranks.job)
+        elif ranks.pods:
+            # If rank 0 has finished, the others are about to, and a signal would fail the Job.
+            await in_batches(map(self._objects.stop, () if ranks.head_succeeded else ranks.alive))
+        else:
+            await super().stop(trial, attempt)
+
+    async def state(self, trial: Trial, attempt: Attempt) -> AttemptState | None:
+        uid, ranks = trial.metadata.uid, self._ranks(trial, attempt)
+        if not (ranks.job or ranks.pods or self._has_run(trial, attempt)):
+            return None
+        if set(ranks.missing(attempt)) - ranks.vanished.keys():
+            # The two watches run apart, so only a fresh list can prove that a pod is not there.
+            await self._objects.relist(uid)
+            ranks = self._ranks(trial, attempt)
+        ranks.vanished = {
+            rank: ranks.vanished.get(rank, self._context.now()) for rank in ranks.missing(attempt)
+        }
+        self._launched[trial.name] = attempt.number
+        if self.is_started(trial, attempt):
+            self._refusals.discard(trial.name)
+        if attempt.nodes is None and ranks.placed == ranks.size > 0:
+            attempt.nodes = [ranks.pods[rank].node or "" for rank in range(ranks.size)]
+            self._trials.changed_soon(trial)
+
+        state = self._state_of_head(trial, attempt, ranks)
+        if ranks.is_ending or uid in self._endings:
+            await self._end(trial, attempt, ranks, state)
+        elif state.start_time:
+            self._placement.leave(uid)
+            troubles = [await node_trouble(self._context, pod) for pod in ranks.alive]
+            state.waiting = next(filter(None, troubles), None)
+        elif not attempt.withdrawn:
+            state.waiting = await self._why_not_started(trial, attempt, ranks)
+            if cause := self._placement.give_way(trial, ranks, self._shape(trial, attempt), state.waiting):
+                # It is stored first, and then the attempt is stopped like any other that is withdrawn.
+                attempt.withdrawn = cause
+                self._trials.changed(trial)
+        return state
+
+    def forget(self, name: str, closed: bool) -> None:
+        super().forget(name, closed)
+        for uid in [uid for uid, ranks in self._open.items() if ranks.trial == name]:
+            del self._open[uid]
+            self._endings.pop(uid, None)
+            self._placement.leave(uid)
+
+    def close(self) -> None:
+        super().close()
+        for uid in self._open:
+            self._placement.leave(uid)
+
+    def _ranks(self, trial: Trial, attempt: Attempt) -> Ranks:
+        uid = trial.metadata.uid
+        if uid not in self._open or self._open[uid].number != attempt.number:
+            self._open[uid] = Ranks(trial.name, attempt.number)
+            self._endings.pop(uid, None)
+        self._open[uid].update(attempt, self._objects.find(trial, attempt)[0], self._objects.pods.of(uid))
+        return self._open[uid]
+
+    def _shape(self, trial: Trial, attempt: Attempt) -> str:
+        return shape_of(self._trials.spec, trial, attempt)
+
+    def _manifest(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> Object:
+        manifest = super()._manifest(sweep, trial, attempt)
+        spread_over_pods(manifest, sweep.spec.pods_per_trial or 1, sweep.spec.trainer.bundled)
+        return manifest
+
+    def _can_resume(self, job: JobView, attempt: Attempt) -> bool:
+        # A Job makes no new pod for a rank that has ended.
+        return super()._can_resume(job, attempt) and not (job.ended_ranks or job.dismissed)
+
+    async def _launch(
+        self, manifest: Object, spec: SweepSpec, trial: Trial, attempt: Attempt
+    ) -> Cause | None:
+        ranks = self._ranks(trial, attempt)
+        if ranks.job is None:
+            cause = await self._create(manifest, spec, trial, attempt)
+            # A queue's Job needs no Service until it has been admitted.
+            if cause or (job := self._ranks(trial, attempt).job) is None or job.template:
+                return cause
+        job = ranks.job
+        assert job
+        if not ranks.has_service:
+            ranks.refused = True
+            # No pod could have started without the Secret.
+            if cause := await self._services.create(job, spec.trainer.bundled and not ranks.started):
+                return cause
+            ranks.has_service, ranks.refused = True, False
+        if job.template:
+            await self._release(job, ranks.gated, make_resumable(manifest, spec, attempt), attempt)
+        return None
+
+    def _must_wait(self, trial: Trial, attempt: Attempt) -> bool:
+        """Two Jobs whose pods are placed at the same time may each get half of what is free."""
+        shape = self._shape(trial, attempt)
+        if self.is_in_queue(trial):
+            return False
+        if cause := self._placement.paused(shape):
+            self._trials.set_waiting(trial, cause)
+            return True
+        for other in self._trials.history.active.values():
+            theirs, ranks = other.status.attempt, self._open.get(other.metadata.uid)
+            if not (theirs and ranks and ranks.job) or ranks.job.template or ranks.job.suspended:
+                continue
+            unplaced = ranks.placed < ranks.size or ranks.refused
+            if unplaced and not ranks.is_ending and self._shape(other, theirs) == shape:
+                if cause := theirs.waiting:
+                    cause = Cause(reason=cause.reason, message=f"{other.name} goes first: {cause.message}")
+                self._trials.set_waiting(trial, cause)
+                return True
+        return False
+
+    def _state_of_head(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> AttemptState:
+        if (head := ranks.head) is None:
+            return AttemptState(start_time=attempt.start_time)
+        state = AttemptState(head.name, attempt.start_time, node=head.node, deleting=bool(head.deleted_by))
+        state.image_digest, state.code_hash = head.image_digest, head.code_hash
+        self._folder_exists |= head.start_time is not None
+        # A stored start also tells a restarted operator that the Service exists.
+        all_run = ranks.started == ranks.size and self.is_started(trial, attempt)
+        if head.start_time and not state.start_time and (all_run or ranks.failed or ranks.head_succeeded):
+            state.start_time = max(pod.start_time for pod in ranks.pods.values() if pod.start_time)
+            if all_run:
+                self._placement.fitted(self._shape(trial, attempt))
+        return state
+
+    async def _why_not_started(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> Cause | None:
+        job = ranks.job
+        if job and job.suspended:
+            return wait_causes.held(job)
+        if job is None or not self.is_started(trial, attempt):
+            # `start` is about to go on, or has said why it cannot.
+            return attempt.waiting
+        if self._context.now() - max(attempt.creation_time, job.creation_time) < GRACE:
+            # What it waited for before it had a Job is likely to be so still.
+            return attempt.waiting
+        for pod in ranks.alive:
+            if trouble := await node_trouble(self._context, pod):
+                return trouble
+        late = [pod for pod in ranks.alive if not pod.start_time] if ranks.is_complete else []
+        last = min(late, key=lambda pod: (pod.node is not None, pod.waiting is None), default=None)
+        if (cause := await self._start_cause(trial, job, last)) is None:
+            return None
+        which = f"pod {last.name} waits" if last else "the Job cannot create the rest"
+        message = f"{ranks.started} of {ranks.size} pods run; {which}: {cause.message}"
+        return Cause(reason=cause.reason, message=message)
+
+    async def _end(self, trial: Trial, attempt: Attempt, ranks: Ranks, state: AttemptState) -> None:
+        uid = trial.metadata.uid
+        self._placement.leave(uid)
+        if uid not in self._endings:
+            self._endings[uid] = Ending(self._context, self._namespace, self._objects, self._wake, ranks)
+        result = await self._endings[uid].advance(attempt, self._trials.spec.trainer.bundled)
+        if not isinstance(result, Termination):
+            state.waiting = result or (None if attempt.start_time else attempt.waiting)
+            return
+        if attempt.exit_time is None:
+            # Before the attempt is closed, so that a crash cannot leave it behind.
+            if ranks.job:
+                await self._services.delete(ranks.job)
+            if ranks.started == ranks.size > 0:
+                self._placement.made_room(self._shape(trial, attempt))
+        state.termination = result

@@ -1,0 +1,103 @@
+"""How an attempt ended, once all its pods have. When one pod goes, the others soon fail too."""
+
+import dataclasses
+from datetime import UTC, datetime, timedelta
+
+from rlsweep.api import reasons
+from rlsweep.api.base import Cause
+from rlsweep.api.trial import Attempt
+from rlsweep.cluster.workloads.base import Termination
+from rlsweep.cluster.workloads.lost_nodes import dated_to_outage
+from rlsweep.cluster.workloads.multi_pod_logs import Failure
+from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
+
+_UNKNOWN = datetime.min.replace(tzinfo=UTC)
+# Times are cut to whole seconds, and come from the clocks of different machines.
+_SKEW = timedelta(seconds=1)
+# A program that fails sooner than this did not give up waiting for the other pods.
+_SHORTEST_RENDEZVOUS = timedelta(seconds=20)
+
+
+def outcome(
+    ranks: Ranks, attempt: Attempt, failures: list[Failure], bundled: bool, outage: datetime | None
+) -> Termination:
+    """`outage` is when Kubernetes noticed the loss of a node from which a pod has vanished."""
+    head = (ranks.head and ranks.head.termination) or Termination()
+    ends = (pod.termination.time for pod in ranks.pods.values() if pod.termination)
+    ended = dataclasses.replace(
+        head, time=max(filter(None, ends), default=None), interruption=None, failure=None
+    )
+    if ranks.head_succeeded:
+        if bundled and head.message:
+            return ended
+        failures = [failure for failure in failures if not failure.lost_peer]
+    # The bundled trainer's other pods fail only by a fault of their own.
+    first = min(failures, key=lambda f: (bundled and f.pod.rank == 0, f.lost_peer, f.time), default=None)
+
+    if disturbed := _first_disturbance(ranks, attempt):
+        time, cause = disturbed
+        if first:
+            came_first = first.lost_peer or time <= first.time + _SKEW
+        else:
+            came_first = not ranks.head_succeeded or time <= (head.time or time)
+        if came_first:
+            lost = (pod.lost_at for pod in ranks.pods.values() if pod.lost_at)
+            return dated_to_outage(dataclasses.replace(ended, interruption=cause), min(lost, default=outage))
+    if first is None and ranks.head_succeeded:
+        return ended
+    if first is None or (attempt.withdrawn and ranks.interrupted):
+        stopped = Cause(reason=reasons.INTERRUPTED, message="its Job or pods were stopped or deleted")
+        return dataclasses.replace(ended, interruption=head.interruption or stopped)
+    if _gave_up_waiting(first, ranks):
+        message = f"pod {first.pod.name} gave up before the other pods had started: {first.cause.message}"
+        return dataclasses.replace(ended, interruption=Cause(reason=reasons.GAVE_WAY, message=message))
+    assert first.pod.termination
+    cause = Cause(reason=first.cause.reason, message=f"pod {first.pod.name}: {first.cause.message}")
+    if first.pod.rank == 0 and attempt.failure and not head.failure:
+        cause = attempt.failure
+    return dataclasses.replace(
+        ended,
+        code=first.pod.termination.code,
+        failure=cause,
+        log_tail=first.log_tail if first.pod.rank else None,
+    )
+
+
+def _first_disturbance(ranks: Ranks, attempt: Attempt) -> tuple[datetime, Cause] | None:
+    """The first pod that something other than rlsweep took away, and when."""
+    job, found = ranks.job, []
+    if job and job.dismissed:
+        # We have had its pods deleted, and had seen no disturbance by then.
+        return None
+    for rank, pod in ranks.pods.items():
+        ended = pod.termination
+        cause = ended.interruption if ended else _deleted(f"pod {pod.name}")
+        if cause and ended and pod.stopping and pod.exit_unseen:
+            cause = Cause(
+                reason=reasons.PREEMPTED, message=f"pod {pod.name}: its node {pod.node} was restarted"
+            )
+        if cause is None or (ended and pod.stopping and not (pod.taken_at or pod.exit_unseen or pod.lost_at)):
+            continue
+        # Nothing tells when a node went down, but it was before anybody noticed.
+        times = [] if pod.lost_at or pod.exit_unseen else [pod.taken_at, ended.time if ended else None]
+        found.append((min(filter(None, times), default=_UNKNOWN), rank, cause))
+    for rank in ranks.vanished.keys() - ranks.pods.keys() if attempt.nodes else ():
+        found.append((_UNKNOWN, rank, _deleted(f"the pod of rank {rank}")))
+    if not found:
+        return None
+    time, _, cause = min(found, key=lambda each: each[:2])
+    if job and job.suspended:
+        cause = Cause(reason=cause.reason, message=f"Job {job.name} was suspended")
+    return time, cause
+
+
+def _deleted(what: str) -> Cause:
+    return Cause(reason=reasons.INTERRUPTED, message=f"{what} was deleted")
+
+
+def _gave_up_waiting(failure: Failure, ranks: Ranks) -> bool:
+    began, ended = failure.pod.start_time, failure.pod.termination
+    if not (began and ended and ended.time) or ended.failure:
+        return False
+    in_time = sum(pod.start_time is not None and pod.start_time <= ended.time for pod in ranks.pods.values())
+    return in_time < ranks.size and (failure.lost_peer or ended.time - began >= _SHORTEST_RENDEZVOUS)

@@ -1,0 +1,96 @@
+"""Keeps a sweep's attempts from holding some of their pods while they wait for the rest."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from rlsweep.api import reasons
+from rlsweep.api.base import Cause
+from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.trial import Attempt, Trial
+from rlsweep.api.values import to_json
+from rlsweep.cluster.operator_context import Context
+from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
+
+_FIRST_PAUSE = timedelta(seconds=90)
+# An autoscaler keeps a node that it has added for ten minutes.
+_LONGEST_PAUSE = timedelta(minutes=5)
+# How long some pods may run while others have a node but have not started. That is no deadlock.
+_STUCK, _SLOW = timedelta(minutes=2), timedelta(minutes=20)
+
+
+@dataclass(frozen=True)
+class _Pause:
+    cause: Cause
+    count: int
+    until: datetime
+    # The count of ended attempts, in all sweeps, when it began.
+    ended: int
+
+
+def shape_of(spec: SweepSpec, trial: Trial, attempt: Attempt) -> str:
+    """The same for attempts whose pods ask for the same."""
+    resources = to_json(spec.resources.to_dict())
+    used = {name: value for name, value in trial.spec.parameters.items() if f"params.{name}" in resources}
+    return to_json([attempt.template, used, trial.spec.task if "${" in resources else None])
+
+
+class Placement:
+    def __init__(self, context: Context) -> None:
+        self._context, self._turns = context, context.placement_turns
+        # By shape. One trial's failure to fit speaks for the others.
+        self._pauses: dict[str, _Pause] = {}
+
+    def paused(self, shape: str) -> Cause | None:
+        """Why no Job of that shape may be created yet."""
+        if (pause := self._pauses.get(shape)) is None:
+            return None
+        now = self._context.now()
+        # Only once, or a trial that can never fit would come back whenever any other ends.
+        room_was_made = pause.count == 1 and self._turns.ended > pause.ended
+        over = now >= pause.until or room_was_made
+        overdue = now >= pause.until + _LONGEST_PAUSE
+        return None if overdue or (over and not self._turns.is_contested(now)) else pause.cause
+
+    def give_way(self, trial: Trial, ranks: Ranks, shape: str, cause: Cause | None) -> Cause | None:
+        """For an attempt that has not started: why it must give up its pods now, if it must."""
+        if not self._is_overdue(trial, ranks, cause):
+            return None
+        self.leave(trial.metadata.uid)
+        cause = cause or Cause(reason=reasons.SLOW_START, message="some of its pods did not start")
+        count = 1 + (self._pauses[shape].count if shape in self._pauses else 0)
+        until = self._context.now() + min(_FIRST_PAUSE * 2 ** min(count - 1, 8), _LONGEST_PAUSE)
+        cure = "lower podsPerTrial or resources"
+        message = (
+            f"{trial.name} could not start all its {ranks.size} pods and gave them up; the next try is at "
+            f"about {until:%H:%M:%S} UTC. If there is never room for {ranks.size} such pods, {cure}. "
+            f"The last try: {cause.message}"
+        )
+        self._pauses[shape] = _Pause(
+            Cause(reason=cause.reason, message=message), count, until, self._turns.ended
+        )
+        return Cause(
+            reason=reasons.GAVE_WAY, message=f"it gave up its pods, so others can run: {cause.message}"
+        )
+
+    def fitted(self, shape: str) -> None:
+        self._pauses.pop(shape, None)
+
+    def made_room(self, shape: str) -> None:
+        self._turns.ended += 1
+        self.fitted(shape)
+
+    def leave(self, trial_uid: str) -> None:
+        self._turns.leave(trial_uid)
+
+    def _is_overdue(self, trial: Trial, ranks: Ranks, cause: Cause | None) -> bool:
+        now = self._context.now()
+        # A pod that has no node yet still takes up quota.
+        holds = ranks.placed or ((ranks.pods or ranks.gated) and not ranks.is_complete)
+        if (holds and ranks.placed < ranks.size) or (ranks.refused and (ranks.placed or ranks.gated)):
+            return self._turns.must_give_way(trial.metadata.uid, now)
+        self.leave(trial.metadata.uid)
+        if not ranks.started:
+            return False
+        ranks.uneven_since = ranks.uneven_since or now
+        slow = cause is None or cause.reason in (reasons.PULLING, reasons.SLOW_START)
+        return now - ranks.uneven_since >= (_SLOW if slow else _STUCK)
