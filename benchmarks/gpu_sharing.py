@@ -32,7 +32,7 @@ def sweep(trials_per_pod: int, options: argparse.Namespace) -> rlsweep.Sweep:
 def trials_of(sweep: rlsweep.Sweep, options: argparse.Namespace) -> list[rlsweep.Trial]:
     if options.where == "local":
         with tempfile.TemporaryDirectory() as folder:
-            return rlsweep.run(sweep, dir=folder, require_gpu=not options.cpu_smoke).trials()
+            return rlsweep.run(sweep, dir=folder, code=folder, require_gpu=not options.cpu_smoke).trials()
     handle = rlsweep.submit(sweep)
     try:
         handle.wait(options.timeout)
