@@ -6,13 +6,7 @@ imported here.
 Usage: python -m rlsweep_trainer.forkserver SOCKET_FD
 """
 
-import atexit
-import contextlib
-import gc
-import importlib
-import inspect
 import json
-import mmap
 import os
 import runpy
 import signal
@@ -21,32 +15,21 @@ import sys
 import traceback
 
 from rlsweep.runtime import prepare, supervisor
-from rlsweep.runtime.setup import Training
-from rlsweep_trainer import hardware, ray_runtime
-
-# Ray imports ray.dag as each process exits.
-_FOR_ALL = ("rlsweep_trainer.train", "ray.tune", "ray.dag")
-_FOR_TRAINABLES = ("rlsweep_trainer.tune.trainable", "rlsweep_trainer.tune.instance")
-# torch imports its compiler when the first optimizer is made.
-_FOR_RLLIB = ("rlsweep_trainer.rllib.algorithm", "ray.rllib.algorithms", "torch._dynamo")
-
-# Shared with the forked processes, which set it when a trainable imports torch.
-_needs_torch = mmap.mmap(-1, 1)
+from rlsweep_trainer import hardware, preload, ray_runtime
 
 
 def serve(channel: socket.socket) -> None:
     inherited = dict(os.environ)
     training = prepare.read_setup().training
     assert training
-    _import_ahead(training)
+    ray_runtime.set_environment()
+    hardware.confine(training)
+    preload.import_ahead(rllib=training.rllib is not None)
     ours = {name: value for name, value in os.environ.items() if inherited.get(name) != value}
-    # The garbage collector would write to every object, and so copy the memory that the forks share.
-    gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while files := socket.recv_fds(channel, 1, 3)[1]:
-        if _needs_torch[0] and "torch" not in sys.modules:
-            _import("torch")
-            gc.freeze()
+        if preload.lacks_torch():
+            preload.import_torch()
         if os.fork() == 0:
             channel.close()
             try:
@@ -56,27 +39,6 @@ def serve(channel: socket.socket) -> None:
             os._exit(0)
         for file in files:
             os.close(file)
-
-
-def _import_ahead(training: Training) -> None:
-    ray_runtime.set_environment()
-    hardware.confine(training)
-    for name in (*_FOR_ALL, *(_FOR_RLLIB if training.rllib else _FOR_TRAINABLES)):
-        _import(name)
-    # tensorboardX would take two seconds to import torch, for one type annotation.
-    hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
-    _import("tensorboardX")
-    if hidden:
-        del sys.modules["torch"]
-    if training.rllib:
-        # Each of RLlib's connectors calls this, and the first call looks up the file of every module.
-        inspect.stack()
-
-
-def _import(name: str) -> None:
-    # An attempt that needs the module gets the same error, and reports it.
-    with contextlib.suppress(Exception):
-        importlib.import_module(name)
 
 
 def _supervise(ours: dict[str, str], request: int, log: int, control: int) -> None:
@@ -93,14 +55,9 @@ def _supervise(ours: dict[str, str], request: int, log: int, control: int) -> No
 
 
 def _attempt() -> int:
-    atexit.register(_note_torch)
+    preload.begin_attempt()
     runpy.run_module("rlsweep_trainer", run_name="__main__")
     return 1
-
-
-def _note_torch() -> None:
-    if "torch" in sys.modules:
-        _needs_torch[0] = 1
 
 
 if __name__ == "__main__":

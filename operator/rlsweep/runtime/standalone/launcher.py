@@ -35,7 +35,7 @@ def _launch(command: list[str], program: dict[str, Any]) -> int:
     if requirements := program.get("pip"):
         from . import pip_install
 
-        pip_install.activate(pip_install.install(_python_of(command), requirements, os.path.dirname(folder)))
+        pip_install.activate(pip_install.install(python_of(command), requirements, os.path.dirname(folder)))
     hooks = os.path.join(_HERE, "path")
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [hooks, os.environ.get("PYTHONPATH")]))
     needs_hooks = requirements or program["reports"] in ("TensorBoard", "WandB")
@@ -87,7 +87,7 @@ def _add_shims() -> None:
     os.environ["PATH"] = os.pathsep.join([*shims, os.environ.get("PATH", os.defpath)])
 
 
-def _python_of(command: list[str]) -> str:
+def python_of(command: list[str]) -> str:
     """The Python that the program will use, as far as that can be told."""
     import shutil
 

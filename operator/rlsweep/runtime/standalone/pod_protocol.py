@@ -2,14 +2,18 @@
 
 The supervisor is told about its pod in RLSWEEP_POD, as JSON:
 
-    version    VERSION. A trainer image may be of another release than the operator.
-    slots      How many attempts run at once.
-    list       The file that holds the list of attempts.
-    scratch    A writable folder that ends with the pod.
-    cpus       The pod's CPU limit, or else its request. Absent if it has neither.
-    gpus       How many GPUs the pod was granted.
-    code       For a command with trainer.code, the folder that holds the unpacked code.
-    preload    For the bundled trainer, "rllib" or "trainable". Absent if nothing may be imported ahead.
+    version      VERSION. A trainer image may be of another release than the operator.
+    slots        How many attempts run at once.
+    list         The file that holds the list of attempts.
+    scratch      A writable folder that ends with the pod.
+    cpus         The pod's CPU limit, or else its request. Absent if it has neither.
+    gpus         How many GPUs the pod was granted.
+    code         For a command with trainer.code, the folder that holds the unpacked code.
+    preload      For the bundled trainer, "rllib" or "trainable". Absent if nothing may be imported ahead.
+    ownWorkDir   If true, the Sweep has code, and each attempt gets a working directory of its own.
+    grace        Seconds from an attempt's SIGTERM to its SIGKILL. 30 if absent.
+    idleSeconds  It exits once nothing has run for this long, or twice as long at first. 15 if absent.
+    cgroup       Where the container's cgroups are mounted. /sys/fs/cgroup if absent.
 
 The operator keeps the whole list in an annotation of the pod, as {"attempts": [ENTRY, ...], "close": BOOL}.
 The supervisor may miss any version of it but the last. With `close`, it exits once nothing runs.
@@ -36,8 +40,10 @@ The supervisor writes three kinds of lines to the pod's log, apart from untagged
       summary          What the bundled trainer wrote to its summary file.
       podSeconds       Its share of the pod's time.
 
-A log can be rotated, so a `start` is repeated while its entry has a `launch`, and an `exit` while it is
-listed.
+An attempt that could not be launched has a `start`, a `code` and a `failure`, like any other that failed.
+
+A log can be rotated, so a running attempt's `start` is repeated while its entry has a `launch`, and an `exit`
+while it is listed.
 """
 
 from __future__ import annotations
@@ -56,7 +62,12 @@ STOP_ASKED, STOP_POD = "asked", "pod"
 # The bundled trainer's summary file, relative to the attempt's own folder in `scratch`.
 SUMMARY_FILE = "summary"
 
-_LINE = re.compile(rb"(\d+\.\d+\.[\w-]+) (?:(\d{1,15})\| ?|(start|exit) )")
+_TAG = rb"\d+\.\d+\.[\w-]+"
+_LINE = re.compile(rb"(%s) (?:(\d{1,15})\| ?|(start|exit) )" % _TAG)
+
+
+def is_tag(value: object) -> bool:
+    return isinstance(value, str) and re.fullmatch(_TAG, value.encode(errors="replace")) is not None
 
 
 def attempt_folder(scratch: str, tag: str) -> str:

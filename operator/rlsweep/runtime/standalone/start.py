@@ -11,4 +11,5 @@ if __name__ == "__main__":
     sys.path[:] = [each for each in sys.path if each == _library or each not in {*_theirs, _here}]
     _package = sys.modules["_rlsweep"] = type(sys)("_rlsweep")
     _package.__path__ = [_here]
-    sys.exit(__import__("_rlsweep.launcher", fromlist=["main"]).main(sys.argv[1:]))
+    _module = "_rlsweep.pod_command" if "RLSWEEP_POD" in os.environ else "_rlsweep.launcher"
+    sys.exit(__import__(_module, fromlist=["main"]).main(sys.argv[1:]))
