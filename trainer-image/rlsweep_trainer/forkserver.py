@@ -15,6 +15,7 @@ import sys
 import traceback
 
 from rlsweep.runtime import prepare, supervisor
+from rlsweep.runtime.setup import Training
 from rlsweep_trainer import hardware, preload, ray_runtime
 
 
@@ -22,9 +23,7 @@ def serve(channel: socket.socket) -> None:
     inherited = dict(os.environ)
     training = prepare.read_setup().training
     assert training
-    ray_runtime.set_environment()
-    hardware.confine(training)
-    preload.import_ahead(rllib=training.rllib is not None)
+    _import_ahead(training)
     ours = {name: value for name, value in os.environ.items() if inherited.get(name) != value}
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while files := socket.recv_fds(channel, 1, 3)[1]:
@@ -39,6 +38,12 @@ def serve(channel: socket.socket) -> None:
             os._exit(0)
         for file in files:
             os.close(file)
+
+
+def _import_ahead(training: Training) -> None:
+    ray_runtime.set_environment()
+    hardware.confine(training)
+    preload.import_ahead(rllib=training.rllib is not None)
 
 
 def _supervise(ours: dict[str, str], request: int, log: int, control: int) -> None:
