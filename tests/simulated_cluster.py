@@ -6,6 +6,7 @@ and a timer takes the place of the sampler's thread.
 
 import asyncio
 import collections
+import contextlib
 import itertools
 import json
 import marshal
@@ -19,6 +20,7 @@ from rlsweep.cluster.kube.lease import Lease
 from rlsweep.cluster.kube.resources import JOBS, PODS, SWEEPS, ApiError
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.settings import Settings
+from simulated_supervisor import Supervisor
 
 WATCHED = {kind.plural: kind for kind in (SWEEPS, JOBS, PODS)}
 SETTINGS = Settings(namespace="system", operator_image="operator", trainer_image="trainer")
@@ -82,6 +84,10 @@ class Server:
         # Called with each new Job, which it may change.
         self.webhook = lambda job: None
         self.logs = {}
+        # For shared pods: what is entered while each attempt runs, the seconds that the kubelet may take to
+        # show an annotation, and the pods that the kernel has killed.
+        self.shared_attempt = lambda pod, tag, env: contextlib.nullcontext()
+        self.annotation_delays, self.out_of_memory = (0, 0, 0.5), set()
         # By pod, the Event that stands for SIGTERM.
         self.running = {}
         self.tasks = []
@@ -154,6 +160,7 @@ class Server:
         if method == "PATCH":
             stored["spec"] |= body["spec"]
             stored["metadata"]["labels"] |= body["metadata"].get("labels", {})
+            stored["metadata"].get("annotations", {}).update(body["metadata"].get("annotations", {}))
             if "activeDeadlineSeconds" in body["spec"] and name in self.running:
                 self.running[name].set()
         else:
@@ -273,11 +280,16 @@ class Server:
         if "activeDeadlineSeconds" in pod["spec"]:
             self.running[name].set()
         show("Running", {"running": {"startedAt": started}})
-        code = await self.program(self._environment(pod), write, self.running[name])
+        env = self._environment(pod)
+        if settings := env.get("RLSWEEP_POD"):
+            code = await Supervisor(self, pod, json.loads(settings), write, self.running[name], now).run()
+        else:
+            code = await self.program(env, write, self.running[name])
+        reason = {"reason": "OOMKilled"} if name in self.out_of_memory else {}
         del self.running[name]
         show(
             "Failed" if code else "Succeeded",
-            {"terminated": {"exitCode": code, "startedAt": started, "finishedAt": stamp()}},
+            {"terminated": {"exitCode": code, "startedAt": started, "finishedAt": stamp()} | reason},
         )
         if "deletionTimestamp" in pod["metadata"]:
             asyncio.get_running_loop().call_later(self.chance.uniform(0, 1), self.remove, "pods", name)

@@ -4,6 +4,7 @@ The expected values come from `plots.train` and the stored objects. Only the rep
 """
 
 import collections
+import contextlib
 import statistics
 
 import pytest
@@ -36,6 +37,7 @@ class Auditor:
         # By pod, its trial.
         self._running = {}
         server.auditors.append(self._on_change)
+        server.shared_attempt = self._shared_attempt
 
     @property
     def trials(self):
@@ -78,7 +80,7 @@ class Auditor:
             self._audit(self._check_slots)
         elif plural == "sweeps":
             self._audit(self._check_sweep, body)
-        elif plural == "pods":
+        elif plural == "pods" and "trialsPerPod" not in self.plot.spec:
             self._audit(self._check_pod, body)
         elif plural == "jobs" and deleted:
             self._audit(self._check_job_deletion, body)
@@ -178,7 +180,12 @@ class Auditor:
             parent_round = trial["spec"].get("parent", {}).get("round", 0)
             resumed = status["pause"]["round"] - parent_round if "pause" in status else 0
             most = 1 + resumed + min(status["failures"], plot.spec["retries"])
-            assert status["attempts"] <= most, f"a crash or a fault cost trial {index} an attempt"
+            # A shared pod does not wait for an operator that is down, so an attempt may find it gone.
+            shared = "trialsPerPod" in plot.spec
+            runs = sum(name == trial["metadata"]["name"] for name, _ in self._runs)
+            assert (runs if shared else status["attempts"]) <= most, (
+                f"a crash or a fault cost trial {index} an attempt"
+            )
 
     def _check_counts(self, status):
         spec, phases = self.plot.spec, collections.Counter(t["status"]["phase"] for t in self.trials)
@@ -318,6 +325,22 @@ class Auditor:
             self.seen["reused Job"] += job in self._used_jobs
             self._used_jobs.add(job)
             self._running[name], self._runs[trial, number] = trial, name
+
+    @contextlib.contextmanager
+    def _shared_attempt(self, pod, tag, env):
+        self._audit(self._check_shared_start, pod, tag, env["RLSWEEP_TRIAL_NAME"])
+        yield
+        self._running.pop((pod, tag), None)
+
+    def _check_shared_start(self, pod, tag, trial):
+        number, stored = int(tag.split(".")[1]), self._trials[trial]["status"].get("attempt", {})
+        assert (trial, number) not in self._runs, f"attempt {number} of {trial} ran twice"
+        assert trial not in self._running.values(), f"{trial} runs twice at once"
+        assert len(self._running) < self.plot.spec["parallelism"], "too many trials run at once"
+        assert (stored.get("number"), stored.get("pod")) == (number, pod), f"{tag} started, but is not stored"
+        self.seen["neighbour"] += any(other == pod for other, _ in self._running)
+        self.seen["warm pod"] += pod in self._runs.values()
+        self._running[pod, tag], self._runs[trial, number] = trial, pod
 
     def _check_checkpoint(self, env):
         trial = self._trials[env["RLSWEEP_TRIAL_NAME"]]

@@ -111,6 +111,8 @@ class Story:
                 self.queue.tick(preemption_rate=0.05)
         # The Job controller needs a moment to see the last pod end.
         await asyncio.sleep(1.1)
+        if "trialsPerPod" in self.plot.spec:
+            await asyncio.sleep(max(self.server.annotation_delays) + 3)
         for task in self.server.tasks:
             if task.done():
                 task.result()

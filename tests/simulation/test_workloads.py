@@ -16,6 +16,8 @@ from rlsweep.runtime.contract import CannotLaunch
 from simulated_cluster import SETTINGS, FaultyKube, Server, VirtualLoop, now
 from sweeps import grid, manifest
 
+FIELDS = {"SharedWorkload": {"trialsPerPod": 2}}
+
 
 class Bench:
     """One trial, whose program prints a line each second for ten seconds and exits with 3."""
@@ -37,7 +39,7 @@ class Bench:
         return 143 if stopping.is_set() else 3
 
     async def open(self, **spec):
-        body = manifest(**spec)
+        body = manifest(**spec, **FIELDS.get(self.kind.__name__, {}))
         body["metadata"]["namespace"] = "team"
         self.sweep = parse_sweep(self.server.put("sweeps", body))
         self.context = Context(FaultyKube(self.server, 0, lambda _: None, lambda _: None), SETTINGS, now)
@@ -166,12 +168,13 @@ def test_cleaning_up_stops_what_a_closed_attempt_left_running(bench):
     bench.run(bench.open())
     bench.run(bench.until("start_time"))
     bench.close_attempt()
+    bench.run(bench.workload.flush(bench.sweep))
     bench.run(bench.workload.clean_up())
     bench.run(asyncio.sleep(4))
     assert (bench.runs, bench.running) == (1, 0)
 
 
 def test_a_trial_that_can_never_start_raises(bench):
-    bench.run(bench.open(parameters=grid(cpu=["many"]), resources={"limits": {"cpu": "${params.cpu}"}}))
-    with pytest.raises(CannotLaunch, match=r"resources\.limits\.cpu"):
+    bench.run(bench.open(parameters=grid(x=["\0"]), trainer={"command": ["train", "${params.x}"]}))
+    with pytest.raises(CannotLaunch, match=r"trainer\.command"):
         bench.run(bench.until("start_time"))

@@ -160,8 +160,7 @@ def _wait_of(trial: Trial) -> Cause | None:
     if status.attempt and status.attempt.waiting:
         return status.attempt.waiting
     if status.phase == "Pending" and status.setbacks >= _SETBACKS_TO_STALL:
-        message = (
-            f"{status.setbacks} attempts in a row saved no checkpoint; the last ended with: {status.message}"
-        )
+        last = f"; the last ended with: {status.message}" if status.message else ""
+        message = f"{status.setbacks} attempts in a row saved no checkpoint{last}"
         return Cause(reason=reasons.BACKING_OFF, message=message)
     return None
