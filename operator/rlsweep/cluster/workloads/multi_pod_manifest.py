@@ -3,9 +3,16 @@
 import hashlib
 import re
 
-from rlsweep.api.pod_parts import trainer_in
-from rlsweep.cluster.kube.resources import INDEX_ANNOTATION, PODS_LABEL, TRIAL_UID_LABEL, Object
+from rlsweep.api.pod_parts import as_maps, trainer_in
+from rlsweep.cluster.kube.resources import (
+    ATTEMPT_LABEL,
+    INDEX_ANNOTATION,
+    PODS_LABEL,
+    TRIAL_UID_LABEL,
+    Object,
+)
 from rlsweep.cluster.workloads.pod_template import BadTemplate, literal_env
+from rlsweep.runtime.standalone.protocol import POD_GROUP_VARIABLE
 
 MODULE = "rlsweep_trainer.multi_pod"
 TOKEN_KEY = "token"
@@ -42,6 +49,10 @@ def spread_over_pods(job: Object, pods: int, bundled: bool) -> None:
         env += literal_env({prefix + variable: value for variable, value in values.items()})
         env.append(_from_field(f"{prefix}NODE_RANK", f"metadata.annotations['{INDEX_ANNOTATION}']"))
     env.append(_from_field("RLSWEEP_POD_IP", "status.podIP"))
+    # Without a claim, each pod has a folder of its own.
+    volumes = as_maps(template["spec"].get("volumes"))
+    if not any(volume.get("name") == "rlsweep-files" and "emptyDir" in volume for volume in volumes):
+        env.append(_from_field(POD_GROUP_VARIABLE, f"metadata.labels['{ATTEMPT_LABEL}']"))
     if bundled:
         _run_multi_pod_trainer(trainer)
         token = {"name": secret_name(name, metadata["labels"][TRIAL_UID_LABEL]), "key": TOKEN_KEY}

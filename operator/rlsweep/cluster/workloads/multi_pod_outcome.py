@@ -39,7 +39,7 @@ def outcome(
         if first:
             came_first = first.lost_peer or time <= first.time + _SKEW
         else:
-            came_first = not ranks.head_succeeded or time <= (head.time or time)
+            came_first = not ranks.head_succeeded or head.time is None or time <= head.time + _SKEW
         if came_first:
             lost = (pod.lost_at for pod in ranks.pods.values() if pod.lost_at)
             return dated_to_outage(dataclasses.replace(ended, interruption=cause), min(lost, default=outage))

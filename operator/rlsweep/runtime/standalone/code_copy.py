@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -18,11 +19,16 @@ from .code_files import MAX_BYTES, code_files
 # Lists the copies, so that the next attempt can remove them if this one is killed.
 _LIST = ".rlsweep-code.json"
 _VERSION = 1
+_WAIT_SECONDS = 30 * 60
 
 
 @contextlib.contextmanager
 def copy_of_code(source: str, folder: str) -> Iterator[None]:
     target = Path(folder)
+    if not protocol.is_first_pod():
+        _wait_for_copies(target)
+        yield
+        return
     try:
         _remove_copies(target)
         _copy(Path(source), target)
@@ -56,12 +62,26 @@ def _copy(source: Path, target: Path) -> None:
         with contextlib.suppress(OSError):
             shutil.copystat(source / name, target / name)
             (target / name).chmod((source / name).stat().st_mode | 0o600)
-    _store(target, {name: _stamp(target / name) for name in copies})
+    group = os.environ.get(protocol.POD_GROUP_VARIABLE)
+    _store(target, {name: _stamp(target / name) for name in copies}, **({"readyFor": group} if group else {}))
 
 
-def _store(target: Path, copies: dict[str, list[int] | None]) -> None:
+def _wait_for_copies(target: Path) -> None:
+    """Until the first pod has replaced whatever an earlier attempt left."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, ValueError):
+            ready_for = json.loads((target / _LIST).read_text()).get("readyFor")
+            if ready_for == os.environ[protocol.POD_GROUP_VARIABLE]:
+                return
+        time.sleep(0.2)
+    message = "the first pod's copy of the code never appeared; all pods must see the same storage.claimName"
+    raise protocol.Failure(protocol.SETUP_FAILED, message)
+
+
+def _store(target: Path, copies: dict[str, list[int] | None], **more: str) -> None:
     draft = target / f"{_LIST}.draft"
-    draft.write_text(json.dumps({"version": _VERSION, "files": copies}))
+    draft.write_text(json.dumps({"version": _VERSION, "files": copies, **more}))
     draft.replace(target / _LIST)
 
 

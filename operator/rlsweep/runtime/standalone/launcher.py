@@ -59,6 +59,9 @@ def _run(command: list[str], program: dict[str, Any], folder: str) -> int:
         watcher = Watcher(folder, pattern, program.get("keptCopies"))
         if wanted := os.environ.get(protocol.CHECKPOINT_VARIABLE):
             os.environ[protocol.CHECKPOINT_VARIABLE] = watcher.to_resume_from(wanted)
+        if not protocol.is_first_pod():
+            watcher = None
+        elif wanted:
             watcher.before_start(os.environ[protocol.CHECKPOINT_VARIABLE])
     if checkpoint := os.environ.get(protocol.CHECKPOINT_VARIABLE):
         command = [*command, *(checkpoint.join(parts) for parts in program.get("resumeArgs", ()))]

@@ -14,6 +14,8 @@ PACKAGES_VARIABLE = "RLSWEEP_PACKAGES"
 SCRATCH_VARIABLE = "RLSWEEP_SCRATCH"
 CHECKPOINT_VARIABLE = "RLSWEEP_CHECKPOINT"
 TRIAL_DIR_VARIABLE = "RLSWEEP_TRIAL_DIR"
+# Set only where the pods of podsPerTrial share a folder: the attempt's number.
+POD_GROUP_VARIABLE = "RLSWEEP_POD_GROUP"
 
 MARKER = "RLSWEEP "
 NOTE_MARKER = "rlsweep-note "
@@ -38,6 +40,11 @@ class Failure(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def is_first_pod() -> bool:
+    """Of the pods that share a trial's folder, only the first looks after it."""
+    return POD_GROUP_VARIABLE not in os.environ or os.environ.get("NODE_RANK") == "0"
 
 
 def line(marker: str, content: dict[str, object]) -> bytes:

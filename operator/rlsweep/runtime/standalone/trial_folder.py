@@ -18,13 +18,25 @@ def make_trial_folder(folder: Path, owner: str, files: dict[str, str]) -> None:
         folder.rename(folder.with_name(f"{folder.name}.{os.urandom(4).hex()}.old"))
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in {_OWNER_FILE: owner, **files}.items():
-        write_atomically(folder / name, text)
+        # With podsPerTrial, several pods do this at once, and the first one's program may be reading it.
+        if not _holds(folder / name, text):
+            write_atomically(folder / name, text, f".{os.urandom(4).hex()}")
 
 
-def write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text)
-    draft.replace(path)
+def _holds(path: Path, text: str) -> bool:
+    try:
+        return path.read_text() == text and os.access(path.parent, os.W_OK)
+    except (OSError, ValueError):
+        return False
+
+
+def write_atomically(path: Path, text: str, writer: str = "") -> None:
+    draft = path.with_name(f".{path.name}{writer}.draft")
+    try:
+        draft.write_text(text)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def storage_failure(error: BaseException) -> protocol.Failure | None:
