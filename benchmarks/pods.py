@@ -76,11 +76,15 @@ def first(marker: str, runs: list[Run]) -> float:
     return next(at for at, text in lines if marker in text) - started
 
 
-def tuner() -> list[Run]:
+def trainer_image() -> str:
     image = json.loads(
         kubectl("get", "deployments", "-A", "-l", "app.kubernetes.io/name=rlsweep", "-o", "json")
     )
     settings = json.loads(image["items"][0]["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"])
+    return str(settings["trainerImage"])
+
+
+def tuner() -> list[Run]:
     work = {
         "trainable": "PPO",
         "config": TINY | {"env": "CartPole-v1"},
@@ -91,7 +95,7 @@ def tuner() -> list[Run]:
     return job(
         1,
         [{"name": "shm", "emptyDir": {"medium": "Memory"}}],
-        image=settings["trainerImage"],
+        image=trainer_image(),
         command=["python", "-c", PEER, json.dumps(work | {"stop": {"training_iteration": 1}})],
         volumeMounts=[{"name": "shm", "mountPath": "/dev/shm"}],
     )

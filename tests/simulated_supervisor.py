@@ -18,7 +18,7 @@ class Supervisor:
         self.server, self.pod, self.slots, self.stopping = server, pod, settings["slots"], stopping
         self.write, self.now = lambda line: write(line.decode().rstrip("\n")), lambda: now().timestamp()
         self.listed = {"attempts": []}
-        # By tag: the task and the SIGTERM of each attempt that runs, and the last event of each that is known.
+        # By tag: the task and the SIGTERM of each attempt that runs, and the last event of each one seen.
         self.running, self.events, self.stopped = {}, {}, {}
 
     async def run(self):

@@ -16,7 +16,7 @@ from rlsweep.api.trial import Trial
 from rlsweep.client.preview import preview
 from rlsweep.metrics.lines import printable
 from rlsweep.planning.samplers import sampler_named
-from rlsweep.runtime.contract import Site, launch_for
+from rlsweep.runtime.contract import Site, divide, launch_for
 
 # Among the first trials, those are checked that bring a new value or task.
 _CONSIDERED = 200
@@ -29,10 +29,7 @@ def check_with_trainer(sweeps: Sequence[Sweep], say: Callable[[str], None]) -> N
         return
     if not all(map(importlib.util.find_spec, ("ray", "torch"))):
         return say("RLlib's settings were not checked; for that, install rlsweep with its rllib extra")
-    site = Site("", "python", "", 1)
-    setups = [
-        [launch_for(sweep, trial, site).setup.to_dict() for trial in trials] for sweep, trials in chosen
-    ]
+    setups = [[_setup_of(sweep, trial) for trial in trials] for sweep, trials in chosen]
     errors = []
     for (sweep, trials), answers in zip(chosen, _ask(setups, say), strict=False):
         name = sweep.metadata.name
@@ -49,6 +46,13 @@ def check_with_trainer(sweeps: Sequence[Sweep], say: Callable[[str], None]) -> N
             say(printable(f"{name}: trial {trial.spec.index} would fail here: {text}"))
     if errors:
         raise BadInput("\n".join(errors))
+
+
+def _setup_of(sweep: Sweep, trial: Trial) -> dict[str, Any]:
+    setup = launch_for(sweep, trial, Site("", "python", "", 1)).setup
+    if setup.training and sweep.spec.trials_per_pod:
+        divide(setup.training, sweep.spec.trials_per_pod)
+    return setup.to_dict()
 
 
 def _varied_trials(sweep: Sweep) -> list[Trial]:
