@@ -17,7 +17,7 @@ from rlsweep.api.trainer import GPU
 from rlsweep.runtime.setup import Setup
 from rlsweep_trainer import imports, ray_runtime
 from rlsweep_trainer.failures import InvalidConfig, one_line
-from rlsweep_trainer.hardware import Hardware
+from rlsweep_trainer.hardware import Hardware, extended_resources
 
 # After this long, the rest of a Sweep's trials are left unchecked.
 _SECONDS = 10
@@ -35,14 +35,16 @@ _IN_ONE_PROCESS = {
 
 def answer(setup: Setup) -> dict[str, list[str]]:
     from rlsweep_trainer import export
-    from rlsweep_trainer.rllib import building, effects, fitting
+    from rlsweep_trainer.rllib import building, effects, fitting, placement
     from rlsweep_trainer.rllib.config import configure
     from rlsweep_trainer.rllib.findings import Refused
 
     training = setup.training
     assert training and training.rllib
     cpus, gpus = training.resources.get("cpu") or 1, math.ceil(training.resources.get(GPU, 0))
-    hardware = Hardware(max(1, int(cpus)), gpus, training.resources.get("memory"))
+    hardware = Hardware(
+        max(1, int(cpus)), gpus, training.resources.get("memory"), training.pods_per_trial or 1
+    )
     problems: list[str] = []
     warnings: list[str] = []
     try:
@@ -53,7 +55,9 @@ def answer(setup: Setup) -> dict[str, list[str]]:
         configured = configure(training.rllib, setup.params, 0, hardware, training.swept or ())
         config, unchecked = configured.config, configured.findings.unchecked
         warnings = [*configured.warnings().values(), *(f"not checked: {each}" for each in unchecked)]
-        fitting.require_resources(config, training.resources | {"GPU": gpus})
+        fitting.require_resources(config, training, hardware)
+        if hardware.pods > 1:
+            warnings += placement.place(config, hardware, extended_resources(training)).notices(hardware.pods)
         needs_cluster = config.is_offline or config.offline_evaluation_interval
         if not (unchecked or needs_cluster) and config.algo_class.__name__ in effects.ALGORITHMS:
             building.build(config.update_from_dict(_IN_ONE_PROCESS), Path.cwd(), fast=False).stop()

@@ -17,7 +17,7 @@ from rlsweep_trainer import output
 from rlsweep_trainer.failures import Failure
 
 
-def set_up(setup: Setup, folder: Path) -> None:
+def set_up(setup: Setup, folder: Path, *, owns_folder: bool = True) -> None:
     """With trainer.pip, this restarts the process, which has imported packages that pip may replace."""
     assert setup.training
     if packages := os.environ.get(protocol.PACKAGES_VARIABLE):
@@ -25,12 +25,17 @@ def set_up(setup: Setup, folder: Path) -> None:
     else:
         if setup.code and setup.code_uri:
             _download_code(setup.code_uri, Path(setup.code))
-        if unpacked := prepare.prepare(setup, folder):
+        if not owns_folder:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory() as unused:
+                prepare.prepare(setup, Path(unused, folder.name))
+        elif unpacked := prepare.prepare(setup, folder):
             output.send(Note(code_hash=unpacked))
         if setup.training.pip:
             pip_install.activate(_install(setup.training.pip, folder.parent, setup.training.uri))
             os.execv(sys.executable, [sys.executable, "-m", "rlsweep_trainer"])
-    list_packages(str(folder))
+    if owns_folder:
+        list_packages(str(folder))
 
 
 def _download_code(uri: str, target: Path) -> None:

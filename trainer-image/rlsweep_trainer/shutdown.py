@@ -12,6 +12,7 @@ EXIT_CODE = 128 + signal.SIGTERM
 
 # Kubernetes sends SIGKILL 30 s after SIGTERM.
 _FORCED_EXIT_SECONDS = 27.0
+_ABORT_SECONDS = 10.0
 
 
 class Interrupted(BaseException):
@@ -22,13 +23,21 @@ class Shutdown:
     def __init__(self) -> None:
         self._since: float | None = None
         self._grace_seconds: float | None = None
+        self._aborted = False
+        self.exit_code = EXIT_CODE
 
     @property
     def requested(self) -> bool:
-        return self._since is not None
+        return self._since is not None or self._aborted
 
     def listen(self) -> None:
         signal.signal(signal.SIGTERM, self._on_term)
+
+    def abort(self) -> None:
+        """Like SIGTERM, but with no time to finish a step. Any thread may call it."""
+        self._aborted = True
+        self._force_exit_after(_ABORT_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)
 
     def check(self) -> None:
         if self.requested:
@@ -44,20 +53,23 @@ class Shutdown:
             self._grace_seconds = outer
 
     def _on_term(self, number: int, frame: FrameType | None) -> None:
-        if self.requested:
+        if self._since is not None:
             return
         self._since = time.monotonic()
-        # For code that swallows the interruption, or a clean-up that hangs.
-        backstop = threading.Timer(_FORCED_EXIT_SECONDS, os._exit, [EXIT_CODE])
-        backstop.daemon = True
-        backstop.start()
+        self._force_exit_after(_FORCED_EXIT_SECONDS)
         signal.signal(signal.SIGALRM, self._on_tick)
         signal.setitimer(signal.ITIMER_REAL, 0.01, 0.25)
+
+    def _force_exit_after(self, seconds: float) -> None:
+        """For code that swallows the interruption, or a clean-up that hangs."""
+        backstop = threading.Timer(seconds, os._exit, [self.exit_code])
+        backstop.daemon = True
+        backstop.start()
 
     def _on_tick(self, number: int, frame: FrameType | None) -> None:
         if self._since is None or self._grace_seconds is None:
             return
-        if time.monotonic() - self._since >= self._grace_seconds:
+        if self._aborted or time.monotonic() - self._since >= self._grace_seconds:
             # Once only, so that the `finally` blocks on the way out can do their work.
             self._grace_seconds = None
             raise Interrupted

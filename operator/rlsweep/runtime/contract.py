@@ -111,6 +111,7 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
             display_name=trial.spec.display_name,
             uri=uri,
             resources=amounts,
+            pods_per_trial=spec.pods_per_trial,
             require_gpu=site.require_gpu or None,
             default_cpus=site.default_cpus,
             summary_file=site.summary_file,

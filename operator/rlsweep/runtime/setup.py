@@ -33,6 +33,8 @@ class Training(Model):
     uri: str | None = None
     # The trial's limits, or else its requests, such as {"cpu": 2.0, "nvidia.com/gpu": 1.0}.
     resources: dict[str, float] = {}
+    # The Sweep's podsPerTrial. `resources` are one pod's, and NNODES says how many pods the attempt has.
+    pods_per_trial: int | None = None
     # The pod has a resource claim, so only the trial can see how many GPUs it was given.
     gpus_by_claim: bool | None = None
     # Fail, instead of training on the CPU, if a granted GPU cannot be used.

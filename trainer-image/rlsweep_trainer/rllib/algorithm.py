@@ -1,5 +1,6 @@
 """Builds the trial's Algorithm and trains it."""
 
+import contextlib
 import gc
 import json
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from rlsweep_trainer.attempt import Attempt
 from rlsweep_trainer.failures import InvalidConfig
 from rlsweep_trainer.metrics import Result, plain
 from rlsweep_trainer.recorder import Recorder
-from rlsweep_trainer.rllib import building, fitting, noise, results, state
+from rlsweep_trainer.rllib import across_pods, building, fitting, noise, placement, results, state
 from rlsweep_trainer.rllib.config import configure
 
 EFFECTIVE_CONFIG_FILE = "effective_config.json"
@@ -62,13 +63,25 @@ class AlgorithmStepper:
         if self._scores_evaluation:
             configured.findings.ignored += fitting.evaluate_after_training(config)
         self._demand.update(fitting.demand(config.algo_class, config))
-        fitting.require_resources(config, training.resources | {"GPU": attempt.hardware.gpus})
+        fitting.require_resources(config, training, attempt.hardware)
+        pods, beside_trainer = attempt.hardware.pods, fitting.remote_workers(config)
+        placing: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if pods > 1:
+            placed = placement.place(config, attempt.hardware, hardware.extended_resources(training))
+            configured.findings.ignored += placed.notices(pods)
+            beside_trainer = [*placed.learners, *placed.env_runners, *placed.aggregators].count(0)
+            placing = across_pods.placing(placed, ray_runtime.wait_for_pods(attempt))
         self._pending = results.PendingMetrics(config, self._aliases)
         for reason, message in configured.warnings().items():
             output.warn(reason, message)
         (attempt.folder / EFFECTIVE_CONFIG_FILE).write_text(json.dumps(_effective(config), indent=2) + "\n")
-        hardware.limit_threads(max(1, attempt.hardware.cpus - fitting.remote_workers(config)))
-        self._algorithm = building.build(config, attempt.folder, fast=training.rllib.fast_path is not False)
+        hardware.limit_threads(max(1, attempt.hardware.cpus - beside_trainer))
+        with placing:
+            self._algorithm = building.build(
+                config, attempt.folder, fast=training.rllib.fast_path is not False
+            )
+        if pods > 1:
+            across_pods.send_checkpoints_directly(self._algorithm.learner_group)
         if training.rllib.fast_path is not False:
             # A replay buffer sets off many collections, and each would walk through all of torch and Ray.
             gc.freeze()
@@ -104,7 +117,7 @@ class AlgorithmStepper:
         return self._pending.expected()
 
     def save(self, folder: Path) -> None:
-        state.save(self._algorithm, folder, self._left_out)
+        state.save(self._algorithm, folder, self._left_out, from_pods=self._attempt.hardware.pods > 1)
 
     def export(self, formats: Sequence[str], folder: Path) -> None:
         algorithm = self._algorithm

@@ -188,9 +188,11 @@ def _apply(config: Any, settings: dict[str, Any], env: envs.Env) -> None:
 
 def _fit(config: Any, old: Translation, given: set[str], hardware: Hardware, env: envs.Env) -> None:
     total_gpus = checks.checked_value("num_gpus", old.total_gpus, None)
-    old.findings.without_gpu = fitting.fit_learners(config, given, hardware, total_gpus)
-    if old.total_batch is not None:
-        total = checks.checked_value("train_batch_size", old.total_batch, None)
+    total = (
+        None if old.total_batch is None else checks.checked_value("train_batch_size", old.total_batch, None)
+    )
+    old.findings.without_gpu = fitting.fit_learners(config, given, hardware, total_gpus, total)
+    if total is not None:
         _split_batch_over_learners(config, given, total)
     fitting.fit_env_runners(config, given, hardware, env)
     if "num_env_runners" in old.origins:

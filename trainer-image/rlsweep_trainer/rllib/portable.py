@@ -11,9 +11,10 @@ from rlsweep_trainer.rllib.fast.switch import PLAIN_CLASSES
 
 # `from_checkpoint` builds an object from this file. Its state is saved apart, as NumPy arrays.
 _CONSTRUCTOR_FILE = "class_and_ctor_args.pkl"
+_MOST_ACTORS = {"num_env_runners": 0, "num_aggregator_actors_per_learner": 0, "evaluation_num_env_runners": 1}
 
 
-def make_portable(algorithm: Any, checkpoint: Path) -> None:
+def make_portable(algorithm: Any, checkpoint: Path, *, from_pods: bool) -> None:
     """The files are written from the live objects. Unpickling them would rebind the user's classes."""
     parts = {"": algorithm, "learner_group": algorithm.learner_group}
     parts |= {"env_runner": algorithm.env_runner, "eval_env_runner": algorithm.eval_env_runner}
@@ -26,13 +27,13 @@ def make_portable(algorithm: Any, checkpoint: Path) -> None:
     made["learner_group/learner"] = (algorithm.config.learner_class, *made["learner_group"][1:])
     for name, (kind, arguments, keywords) in made.items():
         if (file := checkpoint / name / _CONSTRUCTOR_FILE).exists():
-            keywords = keywords | {key: _portable(keywords[key]) for key in keywords.keys() & {"config"}}
-            arguments = tuple(map(_portable, arguments))
+            configs = {key: _portable(keywords[key], from_pods) for key in keywords.keys() & {"config"}}
+            arguments, keywords = tuple(_portable(each, from_pods) for each in arguments), keywords | configs
             content = {"class": PLAIN_CLASSES.get(kind, kind), "ctor_args_and_kwargs": (arguments, keywords)}
             file.write_bytes(cloudpickle.dumps(content))
 
 
-def _portable(config: Any) -> Any:
+def _portable(config: Any, from_pods: bool) -> Any:
     """A changed copy of a config, which an Algorithm saves as a dict."""
     if not isinstance(config, AlgorithmConfig | dict):
         return config
@@ -41,12 +42,15 @@ def _portable(config: Any) -> Any:
     for key in ("env_runner_cls", "_learner_class"):
         if settings.get(key) in PLAIN_CLASSES:
             settings[key] = None
-    if settings.get("num_gpus_per_learner") and (learners := settings.get("num_learners")):
+    if from_pods:
+        # Ray would wait forever for the CPUs of all those pods.
+        settings |= {key: min(most, settings[key]) for key, most in _MOST_ACTORS.items() if settings.get(key)}
+    if (from_pods or settings.get("num_gpus_per_learner")) and (learners := settings.get("num_learners")):
         batch = settings.get("_train_batch_size_per_learner")
         settings |= {"num_learners": 0, "_train_batch_size_per_learner": batch and batch * learners}
     settings |= dict.fromkeys(settings.keys() & {"num_gpus_per_learner", "num_gpus_per_env_runner"}, 0)
     if settings.get("evaluation_config"):
-        settings["evaluation_config"] = _portable(settings["evaluation_config"])
+        settings["evaluation_config"] = _portable(settings["evaluation_config"], from_pods)
     if settings.get("_per_module_overrides"):
         # A cache of copies of the config.
         settings["_per_module_overrides"] = {}

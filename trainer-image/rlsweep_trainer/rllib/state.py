@@ -39,9 +39,9 @@ def on_learners(algorithm: Any, function: Callable[[Any], Any]) -> list[Any]:
     return [result.get() for result in results]
 
 
-def save(algorithm: Any, folder: Path, left_out: list[str]) -> None:
+def save(algorithm: Any, folder: Path, left_out: list[str], *, from_pods: bool = False) -> None:
     algorithm.save(str(folder))
-    make_portable(algorithm, folder)
+    make_portable(algorithm, folder, from_pods=from_pods)
     (folder / _LEFT_OUT_FILE).write_text(json.dumps(left_out))
     (folder / _COEFFICIENTS_FILE).write_text(json.dumps(on_learners(algorithm, _coefficients)[0]))
     if algorithm.config.get("store_buffer_in_checkpoints"):

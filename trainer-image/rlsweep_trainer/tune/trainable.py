@@ -30,7 +30,11 @@ def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
         _seed(attempt)
         trainable = imports.load(path, "trainer.trainable")
         hardware.limit_threads(attempt.hardware.cpus)
-        demand |= _declared_demand(trainable, attempt.params)
+        declared = _declared_demand(trainable, attempt.params)
+        demand |= declared
+        if attempt.hardware.pods > 1:
+            _require_room(declared, attempt.hardware)
+            ray_runtime.wait_for_pods(attempt)
 
     if not inspect.isclass(trainable):
         function_run.run(trainable, inherited)
@@ -44,6 +48,16 @@ def run(attempt: Attempt, recorder: Recorder, inherited: str | None) -> None:
             raise InvalidConfig(f"trainer.trainable: the class {path} must derive from ray.tune.Trainable")
         stepper = TrainableStepper(trainable, attempt)
     stepping.run(attempt, recorder, stepper, inherited)
+
+
+def _require_room(declared: Counter[str], pod: hardware.Hardware) -> None:
+    """A cluster of several pods has only their real CPUs, and Ray would wait forever for more."""
+    for name, total in (("CPU", pod.cpus * pod.pods), ("GPU", pod.gpus * pod.pods)):
+        if declared[name] > total:
+            raise InvalidConfig(
+                f"trainer.trainable asks Ray for {declared[name]:g} {name}s, but its pods have {total}; "
+                "raise podsPerTrial or resources.limits"
+            )
 
 
 def _seed(attempt: Attempt) -> None:
