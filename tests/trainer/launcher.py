@@ -12,6 +12,7 @@ from pathlib import Path
 
 from rlsweep.metrics.reports import Note, Report, Summary, parse_note, parse_report, parse_summary
 from rlsweep.runtime.setup import Setup, Training
+from trainer.forks import Fork
 
 
 @dataclass
@@ -61,15 +62,7 @@ class Launcher:
             "PYTHONUNBUFFERED": "1",
         }
         outcome, signalled = Outcome(), None
-        with subprocess.Popen(
-            [sys.executable, "-m", "rlsweep_trainer"],
-            cwd=self.root,
-            env={**os.environ, **variables, **(env or {})},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        ) as process:
+        with self._start(orders, {**os.environ, **variables, **(env or {})}) as process:
             try:
                 process.stdin.write(stdin)
                 process.stdin.close()
@@ -87,8 +80,28 @@ class Launcher:
         outcome.summary = parse_summary(summary.read_text())
         return outcome
 
+    def _start(self, orders, env):
+        return subprocess.Popen(
+            [sys.executable, "-m", "rlsweep_trainer"],
+            cwd=self.root,
+            env=env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
     def checkpoints(self):
         return sorted(path.name for path in self.folder.glob("checkpoint_*"))
 
     def results(self):
         return [json.loads(line) for line in (self.folder / "result.json").read_text().splitlines()]
+
+
+class ForkingLauncher(Launcher):
+    """Its attempts find Ray imported, as under `rlsweep run`. A test of imports or devices needs Launcher."""
+
+    def _start(self, orders, env):
+        if sys.platform != "linux":
+            return super()._start(orders, env)
+        return Fork(bool(orders.rllib), self.root, env)

@@ -18,7 +18,7 @@ from rlsweep.runtime import bucket_watchdog, buckets
 from rlsweep.runtime.trial_files import MANIFEST
 from rlsweep_trainer.storage.bucket_folder import Bucket
 from s3_server import s3_server
-from trainer.launcher import Launcher
+from trainer.launcher import ForkingLauncher, Launcher
 
 COUNTER = """
     import os, time
@@ -71,7 +71,7 @@ def server(request, scheme):
 
 
 def test_a_trial_lives_in_the_bucket_and_survives_the_loss_of_its_scratch_space(server, scheme, tmp_path):
-    trial = Launcher(tmp_path, COUNTER)
+    trial = ForkingLauncher(tmp_path, COUNTER)
     orders = {
         "trainable": "user:Counter",
         "uri": f"{scheme}://sweeps/resumed",
@@ -109,7 +109,7 @@ def test_a_trial_lives_in_the_bucket_and_survives_the_loss_of_its_scratch_space(
         5,
     ]
 
-    heir = Launcher(tmp_path, name="heir").run(
+    heir = ForkingLauncher(tmp_path, name="heir").run(
         env={**server.environment, "RLSWEEP_CHECKPOINT": f"{scheme}://sweeps/resumed/checkpoint_000001"},
         **{**orders, "uri": f"{scheme}://sweeps/heir"},
     )
@@ -191,7 +191,7 @@ def test_a_bucket_in_another_region_than_the_pods_is_found(s3, tmp_path, monkeyp
 
 
 def test_damaged_checkpoints_in_a_bucket_give_way_to_an_older_one(server, scheme, tmp_path):
-    trial, uri = Launcher(tmp_path, COUNTER), f"{scheme}://sweeps/damaged"
+    trial, uri = ForkingLauncher(tmp_path, COUNTER), f"{scheme}://sweeps/damaged"
     orders = {"trainable": "user:Counter", "uri": uri, "scoring": {"stop": {"step": 6}}}
     trial.run(env={**server.environment, "HANG_AT": "5"}, signal_when="hanging", **orders)
     shutil.rmtree(trial.folder)

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from trainer.launcher import Launcher
+from trainer.launcher import ForkingLauncher
 
 CLASSES = """
     import os, time
@@ -53,7 +53,7 @@ FIVE_STEPS = {"trainable": "user:Counter", "scoring": {"stop": {"step": 5}}}
 
 
 def test_sigterm_saves_the_step_in_hand_and_the_next_attempt_goes_on(tmp_path):
-    trial = Launcher(tmp_path, CLASSES)
+    trial = ForkingLauncher(tmp_path, CLASSES)
     orders = {**FIVE_STEPS, "checkpoints": {"every": 0}, "export": ["model"], "callbacks": ["user:Log"]}
 
     first = trial.run(env={"SLOW_AT": "2", "SECONDS": "3"}, signal_when="slow step", **orders)
@@ -76,7 +76,7 @@ def test_sigterm_saves_the_step_in_hand_and_the_next_attempt_goes_on(tmp_path):
 
 
 def test_sigterm_gives_up_a_long_step_when_all_before_it_is_saved(tmp_path):
-    trial = Launcher(tmp_path, CLASSES)
+    trial = ForkingLauncher(tmp_path, CLASSES)
     outcome = trial.run(env={"SLOW_AT": "2", "SECONDS": "600"}, signal_when="slow step", **FIVE_STEPS)
 
     assert (outcome.code, outcome.summary.checkpoint.path) == (143, "checkpoint_000002")
@@ -87,7 +87,7 @@ def test_sigterm_gives_up_a_long_step_when_all_before_it_is_saved(tmp_path):
 
 @pytest.mark.parametrize(("sending", "whole"), [(signal.SIGTERM, 3), (signal.SIGKILL, 2)])
 def test_a_signal_during_a_write_leaves_only_whole_checkpoints(tmp_path, sending, whole):
-    trial = Launcher(tmp_path, CLASSES)
+    trial = ForkingLauncher(tmp_path, CLASSES)
     env = {"SLOW_SAVE_AT": "3", "SECONDS": "3"}
     first = trial.run(env=env, signal_when="slow save", sending=sending, **FIVE_STEPS)
 
@@ -97,7 +97,7 @@ def test_a_signal_during_a_write_leaves_only_whole_checkpoints(tmp_path, sending
 
 
 def test_the_best_checkpoint_is_kept_and_another_trial_can_go_on_from_it(tmp_path):
-    donor = Launcher(tmp_path, CLASSES, "donor")
+    donor = ForkingLauncher(tmp_path, CLASSES, "donor")
     scoring = {
         "stop": {"step": 6},
         "questions": {"objective": {"metric": "peak", "mode": "Max", "scope": "Best"}},
@@ -110,7 +110,7 @@ def test_the_best_checkpoint_is_kept_and_another_trial_can_go_on_from_it(tmp_pat
     assert [each.step for each in summary.kept] == [2, 5, 6]
 
     best = donor.folder / summary.scores["objective"].checkpoint.path
-    heir = Launcher(tmp_path, name="heir").run(
+    heir = ForkingLauncher(tmp_path, name="heir").run(
         {"stride": 10}, env={"RLSWEEP_CHECKPOINT": str(best)}, **FIVE_STEPS
     )
 
@@ -119,7 +119,7 @@ def test_the_best_checkpoint_is_kept_and_another_trial_can_go_on_from_it(tmp_pat
 
 
 def test_a_format_that_the_class_refuses_fails_the_trial(tmp_path):
-    outcome = Launcher(tmp_path, CLASSES).run(export=["pickle"], **FIVE_STEPS)
+    outcome = ForkingLauncher(tmp_path, CLASSES).run(export=["pickle"], **FIVE_STEPS)
 
     assert (outcome.code, outcome.failure.reason, len(outcome.reports)) == (1, "InvalidConfig", 5)
     assert "only model" in outcome.failure.message
@@ -146,14 +146,14 @@ EXPORTER = """
     [(["weights", "SafeTensors", "ONNX"], ["weights", "SafeTensors", "onnx"]), (["ONNX"], ["ONNX"])],
 )
 def test_a_class_exports_its_own_formats(tmp_path, written, handled):
-    trial = Launcher(tmp_path, EXPORTER)
+    trial = ForkingLauncher(tmp_path, EXPORTER)
     trial.run({"handles": handled}, trainable="user:Model", export=written).succeeded()
 
     assert {path.name for path in (trial.folder / "export").iterdir()} == set(handled)
 
 
 def test_a_format_that_the_class_skips_fails_the_trial(tmp_path):
-    trial = Launcher(tmp_path, EXPORTER)
+    trial = ForkingLauncher(tmp_path, EXPORTER)
     outcome = trial.run({"handles": ["weights"]}, trainable="user:Model", export=["weights", "wieghts"])
 
     assert "did not export wieghts" in outcome.failure.message

@@ -16,7 +16,7 @@ from rlsweep.metrics.reports import flatten
 from rlsweep_trainer import ray_internals
 from rlsweep_trainer.rllib import state
 from rlsweep_trainer.rllib.fast import tracing
-from trainer.launcher import Launcher
+from trainer.launcher import ForkingLauncher
 from trainer.small_configs import OFF_POLICY, PPO, learner_of, weights
 
 HERE = "trainer.test_fast_path"
@@ -168,7 +168,9 @@ def test_the_switch_turns_it_off(tmp_path):
     """
     rllib = {"algorithm": "PPO", "env": "CartPole-v1", "fastPath": False}
     params = {**PPO, "callbacks_on_train_result": "user:show"}
-    outcome = Launcher(tmp_path, code).run(params, rllib=rllib, scoring={"stop": {"step": 1}}).succeeded()
+    outcome = (
+        ForkingLauncher(tmp_path, code).run(params, rllib=rllib, scoring={"stop": {"step": 1}}).succeeded()
+    )
 
     assert "classes SingleAgentEnvRunner PPOTorchLearner" in outcome.output
 

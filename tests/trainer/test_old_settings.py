@@ -21,7 +21,7 @@ from rlsweep_trainer.hardware import Hardware
 from rlsweep_trainer.rllib import state
 from rlsweep_trainer.rllib.config import configure
 from rlsweep_trainer.storage.integrity import find_damage
-from trainer.launcher import Launcher
+from trainer.launcher import ForkingLauncher
 from trainer.small_configs import OFF_POLICY, PPO, learner_of
 
 PAIR = "ray.rllib.examples.env.multi_agent.MultiAgentCartPole"
@@ -252,9 +252,11 @@ def test_each_successor_of_a_retired_env_exists():
 
 def test_a_checkpoint_from_when_a_setting_was_ignored_still_resumes(tmp_path):
     """Such a checkpoint is one that was trained without the setting, and has no list of what was left out."""
-    trial, rllib = Launcher(tmp_path), {"algorithm": "PPO", "env": "CartPole-v1"}
+    trial, rllib = ForkingLauncher(tmp_path), {"algorithm": "PPO", "env": "CartPole-v1"}
     model = {"use_lstm": True, "lstm_cell_size": 4}
-    Launcher(tmp_path, name="old").run({**PPO, "model": model}, rllib=rllib, scoring={"stop": {"step": 1}})
+    ForkingLauncher(tmp_path, name="old").run(
+        {**PPO, "model": model}, rllib=rllib, scoring={"stop": {"step": 1}}
+    )
     (tmp_path / "old/checkpoint_000001/rlsweep_left_out.json").unlink()
     (tmp_path / "old/checkpoint_000001/.rlsweep-checkpoint.json").write_text('{"version": 1, "step": 1}')
 

@@ -9,7 +9,7 @@ import torch
 
 from rlsweep_trainer import ray_internals
 from rlsweep_trainer.rllib.fast import updates
-from trainer.launcher import Launcher
+from trainer.launcher import ForkingLauncher, Launcher
 
 PPO = {"algorithm": "PPO", "env": "CartPole-v1"}
 TINY = {
@@ -172,7 +172,7 @@ def test_the_same_seed_gives_the_same_returns_and_a_gpu_that_is_not_there_is_ann
 
 def test_an_heir_trains_with_its_own_parameters_from_the_first_update(resumed, tmp_path):
     donor = resumed[0].folder / "checkpoint_000004"
-    heir = Launcher(tmp_path)
+    heir = ForkingLauncher(tmp_path)
     params = {**TINY, "lr": 1e-6, "kl_coeff": 0.01, "kl_target": 1e9}
     outcome = heir.run(
         params, env={"RLSWEEP_CHECKPOINT": str(donor)}, rllib=PPO, scoring=until(5)
@@ -208,7 +208,7 @@ ASYNCHRONOUS = {"min_time_s_per_iteration": 0.3, "train_batch_size_per_learner":
     ],
 )
 def test_each_algorithm_trains(tmp_path, algorithm, env, params):
-    trial, loss = Launcher(tmp_path), f"{LEARNER}/total_loss"
+    trial, loss = ForkingLauncher(tmp_path), f"{LEARNER}/total_loss"
     scoring = {"stop": {"step": 100, loss: -1e9}}
     outcome = trial.run(
         {**params, "model_config": {"fcnet_hiddens": [8]}},
@@ -265,7 +265,7 @@ def test_an_envs_own_error_is_the_message_and_a_nan_is_reported_as_one(tmp_path)
                 observation, _, *rest = super().step(action)
                 return observation, float("nan"), *rest
     """
-    outcome = Launcher(tmp_path, code).run(TINY, rllib={**PPO, "env": "user:Broken"}, scoring=until(2))
+    outcome = ForkingLauncher(tmp_path, code).run(TINY, rllib={**PPO, "env": "user:Broken"}, scoring=until(2))
 
     (report,) = outcome.reports
     assert np.isnan([report.metrics[RETURN], report.metrics[f"{LEARNER}/vf_loss"]]).all()
@@ -277,6 +277,8 @@ def test_an_envs_own_error_is_the_message_and_a_nan_is_reported_as_one(tmp_path)
 
 
 def test_an_algorithm_that_cannot_act_in_the_env_is_invalid_config(tmp_path):
-    outcome = Launcher(tmp_path).run(rllib={"algorithm": "DQN", "env": "Pendulum-v1"}, scoring=until(1))
+    outcome = ForkingLauncher(tmp_path).run(
+        rllib={"algorithm": "DQN", "env": "Pendulum-v1"}, scoring=until(1)
+    )
 
     assert (outcome.code, outcome.failure.reason, outcome.reports) == (1, "InvalidConfig", [])
