@@ -1,4 +1,13 @@
+import sys
+
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """These networks are tiny, so more threads would only spin, on cores that other tests need."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
 
 
 @pytest.fixture

@@ -71,7 +71,10 @@ def test_multi_agent(tmp_path):
 
 
 def test_tasks_and_algorithms(tmp_path):
-    (sweep,) = rlsweep(tmp_path, "run", EXAMPLES / "tasks.yaml", "--set", "parameters[1].values=[0.01]")
+    # DQN learns from step 1,000 on, with an update for each step.
+    changes = ["stop.num_env_steps_sampled_lifetime=1100", "config.min_sample_timesteps_per_iteration=100"]
+    changes += ["parameters[1].values=[0.01]"]
+    (sweep,) = rlsweep(tmp_path, "run", EXAMPLES / "tasks.yaml", *(f"--set={each}" for each in changes))
     trained = []
     for trial in rlsweep(tmp_path, "trials", "tasks"):
         config = json.loads(Path(urlparse(trial["spec"]["folder"]).path, "effective_config.json").read_text())
