@@ -6,6 +6,7 @@
 #   cluster.sh up engine            only build the images, so that docker and kind work under `run`
 #   cluster.sh run CMD...           run CMD against it, with kubectl, helm, docker and kind
 #   cluster.sh down                 remove it
+#   cluster.sh delete               remove it, but leave the engine running
 #   cluster.sh build                only build the images
 #   cluster.sh reload               rebuild the images and restart the operator, after a change of source
 #   cluster.sh restart-api          kill the API server, and wait until it is back
@@ -60,8 +61,23 @@ locked() (
   "$@" 9>&-
 )
 
+# build_part NAME DOCKERFILE FLAG...: our image, and that of each release. A release's Dockerfile starts from
+# the libraries of our image, so its pip adds only what differs, and a node holds the rest only once.
+build_part() {
+  local image=localhost/rlsweep-$1 file=$2 tree
+  shift 2
+  # A release's Dockerfile adds the user itself.
+  { sed '/^COPY operator/,$d' "$root/$file" && echo 'RUN ! id trainer || userdel --remove trainer'; } |
+    engine run docker build -q -f - "$@" -t "$image-libraries" "$root"
+  for tree in "$RLSWEEP_TEST_RELEASES"/*; do
+    engine run docker build -q -f "$tree/$file" "$@" --build-arg "BASE=$image-libraries" -t "$image:$(version_in "$tree")" "$tree"
+  done
+  # Ours comes last, in case a release has the same version.
+  engine run docker build -q -f "$root/$file" "$@" -t "$image:$(version_in "$root")" "$root"
+} >/dev/null
+
 build_images() {
-  local archive tree tag
+  local archive tree
   usable || {
     echo "a cluster needs Docker with kind, kubectl and helm; or root on Debian, with cgroup v1 and micromamba" >&2
     return 1
@@ -73,12 +89,8 @@ build_images() {
     tree=$RLSWEEP_TEST_RELEASES/$(basename "$(dirname "$archive")")
     mkdir -p "$tree" && tar -xJf "$archive" -C "$tree"
   done
-  # Ours come last, in case a release has the same version.
-  for tree in "$RLSWEEP_TEST_RELEASES"/* "$root"; do
-    tag=$(version_in "$tree")
-    engine run docker build -q -f "$tree/operator/Dockerfile" -t "localhost/rlsweep-operator:$tag" "$tree"
-    engine run docker build -q -f "$tree/trainer-image/Dockerfile" --build-arg TORCH=cpu -t "localhost/rlsweep-trainer:$tag" "$tree"
-  done >/dev/null
+  build_part operator operator/Dockerfile
+  build_part trainer trainer-image/Dockerfile --build-arg TORCH=cpu
 }
 
 build_and_leave_as_found() {
@@ -99,14 +111,14 @@ load() {
   engine run kind load docker-image --name $name --nodes "${workers[0]},${workers[1]}" $plain_image "${operators[@]}" "${trainers[@]}"
 }
 
-delete_cluster() {
+delete() {
   # Trials write as other users, so only a node can remove their files.
   on-node find "$RLSWEEP_TEST_VOLUMES" -mindepth 1 -delete 2>/dev/null || true
   engine run kind delete cluster --name $name --quiet
 }
 
 down() {
-  ! engine running || delete_cluster
+  ! engine running || delete
   engine down
   rm -rf "$RLSWEEP_TEST_VOLUMES"
 }
@@ -137,7 +149,7 @@ END
 
 up() {
   locked build_images
-  delete_cluster
+  delete
   [[ ${1:-} != engine ]] || return 0
   echo "starting the cluster"
   create_cluster >/dev/null
@@ -187,6 +199,6 @@ restart-api() {
 
 mkdir -p "$home"
 case ${1:-} in
-  up | run | down | build | reload | restart-api | on-node | usable) "$@" ;;
-  *) sed -n '2,13s/^# \?//p' "$0" >&2; exit 2 ;;
+  up | run | down | delete | build | reload | restart-api | on-node | usable) "$@" ;;
+  *) sed -n '2,14s/^# \?//p' "$0" >&2; exit 2 ;;
 esac
