@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export RAY_USAGE_STATS_ENABLED := 0
 
-.PHONY: setup demo demo-cluster test lint test-local test-core test-trainer test-simulation test-cluster bench generate
+.PHONY: setup bytecode demo demo-cluster test lint test-local test-core test-runs test-trainer test-simulation test-cluster bench generate
 
 setup: .venv/installed
 
@@ -11,6 +11,10 @@ setup: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[operator,rllib,envs,analysis,dev]'
 	touch $@
+
+# The tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
+bytecode: setup
+	$(BIN)/python -m compileall -q operator/rlsweep trainer-image/rlsweep_trainer
 
 demo: setup
 	$(BIN)/rlsweep run examples/cartpole.yaml
@@ -24,9 +28,9 @@ demo-cluster:
 	tests/cluster.sh run kubectl wait --for=condition=Complete jobs --all --timeout=1m
 	@echo "Look around with 'tests/cluster.sh run kubectl ...', and remove the cluster with 'tests/cluster.sh down'."
 
-# The trainer's tests and the simulation run in the time that the cluster's tests spend waiting.
+# All but the core tests run in the time that the cluster's tests spend waiting.
 test: lint
-	tests/e2e/run.sh test-core test-trainer test-simulation
+	tests/e2e/run.sh test-core test-runs test-trainer test-simulation
 
 lint: setup
 	$(BIN)/ruff check
@@ -34,19 +38,24 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-local: test-core test-trainer
+test-local: test-core test-runs test-trainer
 
-test-core: setup
-	$(BIN)/pytest -q -n 2 --dist worksteal --ignore tests/e2e --ignore tests/simulation --ignore tests/trainer
+RUNS := tests/local tests/programs
 
-# One process, to leave a core to the cluster.
-test-trainer: setup
+test-core: bytecode
+	$(BIN)/pytest -q -n 2 --dist worksteal $(addprefix --ignore ,$(RUNS) tests/trainer tests/simulation tests/e2e)
+
+# These two have one process each, since they run beside each other and the cluster.
+test-runs: bytecode
+	$(BIN)/pytest -q $(RUNS)
+
+test-trainer: bytecode
 	$(BIN)/pytest -q tests/trainer
 
 test-simulation: setup
 	nice -n 19 $(BIN)/pytest -q -n 2 --dist worksteal --timeout 2400 tests/simulation
 
-test-cluster: setup
+test-cluster: bytecode
 	tests/e2e/run.sh
 
 # About an hour and a half, on an otherwise idle Linux machine where the test cluster can start.

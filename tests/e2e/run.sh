@@ -2,11 +2,12 @@
 # Starts a cluster, runs the end-to-end tests on it, and removes it.
 #
 #   run.sh [FIRST LATER...]   also make these targets, on the cores that the cluster leaves idle: FIRST while
-#                             it starts, and the others while the tests run that have it to themselves
+#                             it starts, and the others side by side while the tests run that have it to themselves
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 also() { [[ $# == 0 ]] || make --no-print-directory --keep-going "$@"; }
+side_by_side() { [[ $# == 0 ]] || also --jobs "$@"; }
 # A background job would otherwise ignore Ctrl-C.
 background() { (trap - INT && "$@") & }
 
@@ -25,10 +26,12 @@ also "${@:1:1}" || status=1
 wait $!
 # These mostly wait, each in a namespace of its own.
 tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m 'not alone' -n 5 --dist worksteal || status=1
-background also "${@:2}"
+background side_by_side "${@:2}"
+later=$!
 tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m alone --ignore tests/e2e/test_readme.py || status=1
-# A small machine has room for only one cluster at a time.
-tests/cluster.sh up engine
+# A small machine has room for only one running cluster. The nodes stop at once, but their files take long to go.
+background tests/cluster.sh delete
 tests/cluster.sh run .venv/bin/pytest -q tests/e2e/test_readme.py || status=1
 wait $! || status=1
+wait $later || status=1
 exit $status

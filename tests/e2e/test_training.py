@@ -65,10 +65,9 @@ def test_the_examples_of_tune_of_an_own_env_and_of_attention(tenant):
     ]
     for sweep in sweeps:
         tenant.submit(sweep["metadata"]["name"], **sweep["spec"])
-    folders = {
-        s["metadata"]["name"]: tenant.file(tenant.result(s["metadata"]["name"])["best"]["checkpoint"]).parent
-        for s in sweeps
-    }
+    names = [sweep["metadata"]["name"] for sweep in sweeps]
+    results = {name: tenant.result(name, seconds=400) for name in names}
+    folders = {name: tenant.file(status["best"]["checkpoint"]).parent for name, status in results.items()}
     assert [metrics["timesteps_total"] for metrics in tenant.statuses("metrics", "tune-function")] == [99, 99]
     assert (folders["bandit-export"] / "export/model.json").exists()
     assert len(list(folders["multi-agent"].glob("export/*/policy.pt"))) == 2
