@@ -1,5 +1,6 @@
 """Pod 0: starts the Ray cluster, waits for the other pods, and ends the attempt when one of them goes."""
 
+import contextlib
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ from rlsweep_trainer.shutdown import Shutdown
 
 # How long Ray may take to find that a pod was killed, after a call to one of its actors has failed.
 _NOTICE_SECONDS = 8
+_STOP_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,18 @@ class Head:
                 self._shutdown.check()
         return self._members
 
-    def wait_for_cause(self, error: BaseException | None) -> None:
-        """An error from Ray may be the first sign that a pod is gone, which is then the better reason."""
-        while error and not type(error).__module__.startswith("ray."):
-            error = error.__cause__ or error.__context__
-        if error and not self._shutdown.requested:
+    def wait_for_cause(self, error: BaseException) -> None:
+        """Almost any error may be the first sign that a pod is gone, which is then the better reason."""
+        explained = isinstance(error, Failure) and not error.__cause__
+        if isinstance(error, Exception) and self._members and not (explained or self._shutdown.requested):
             self._ended.wait(_NOTICE_SECONDS)
 
     def stop(self) -> None:
         self._ended.set()
-        # The kernel then kills Ray's processes.
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_STOP_SECONDS)
         self._process.kill()
-        self._process.wait()
 
     def _follow(self, descriptor: int) -> None:
         leaving = None

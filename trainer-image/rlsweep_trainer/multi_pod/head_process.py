@@ -8,6 +8,7 @@ It is a process of its own so that Ray starts while the trainer imports torch. E
 import contextlib
 import json
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from ray.exceptions import GetTimeoutError, RpcError
 
 from rlsweep_trainer import failures
 from rlsweep_trainer.multi_pod import group as groups
-from rlsweep_trainer.multi_pod.node import RayNode
+from rlsweep_trainer.multi_pod.node import RayNode, kill_processes
 
 _POLL_SECONDS = 0.2
 
@@ -42,7 +43,13 @@ def _events(node: RayNode, group: groups.Group, trainer: int) -> Iterator[dict[s
         time.sleep(_POLL_SECONDS)
 
 
+def _exit(*_: object) -> None:
+    kill_processes()
+    os._exit(0)
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _exit)
     group, trainer = groups.find(), os.getppid()
     assert group
     with open(int(sys.argv[1]), "w", buffering=1) as pipe:
@@ -51,7 +58,7 @@ def main() -> None:
                 print(json.dumps(event), file=pipe)
         except Exception as error:
             print(json.dumps({"failure": failures.describe(error, "\0").to_dict()}), file=pipe)
-    os._exit(0)
+    _exit()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """One pod's Ray node. Ray has no public call that starts one, and its command line starts much more."""
 
+import contextlib
 import os
 import resource
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from ray._common.network_utils import build_address
 from ray._private import utils
-from ray._private.node import Node
+from ray._private.node import Node, psutil  # Ray brings its own copy.
 from ray._private.parameter import RayParams
 from ray.core.generated.gcs_pb2 import GcsNodeInfo
 
@@ -29,8 +30,6 @@ _VITAL = ("gcs_server", "raylet")
 
 
 class RayNode:
-    """Its processes end with the thread that made it."""
-
     def __init__(self, group: Group, head_ip: str, options: dict[str, Any]) -> None:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
@@ -72,13 +71,17 @@ class RayNode:
                 ended = f"Ray's {name} in pod {self._group.rank} ended with code {process.returncode}"
                 raise Failure(reasons.ERROR, ": ".join([ended, *self._last_errors(name)]))
 
-    def stop(self) -> None:
-        self._node.kill_all_processes(check_alive=False, allow_graceful=True)
-
     def _last_errors(self, name: str) -> list[str]:
         logs = Path(self._node.get_logs_dir_path()).glob(f"{name}.out")
         lines = [line for log in logs for line in log.read_text(errors="replace").splitlines()]
         return [line.partition("] ")[2] for line in lines if " C " in line or " E " in line][-1:]
+
+
+def kill_processes() -> None:
+    """Ray's own way leaves its agents running for a minute, in wait for the head."""
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            process.kill()
 
 
 def _raise_file_limit() -> None:

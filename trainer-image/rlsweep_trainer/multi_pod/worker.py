@@ -35,7 +35,7 @@ def serve(setup: Setup, folder: Path, group: groups.Group, shutdown: Shutdown) -
             imports.expose(Path.cwd())
             ray_runtime.set_environment()
             options = ray_runtime.node_options(setup.training, hardware.claim(setup.training))
-            from rlsweep_trainer.multi_pod.node import RayNode
+            from rlsweep_trainer.multi_pod.node import RayNode, kill_processes
 
             os.environ.update(ray_runtime.WORKER_THREADS)
             head_ip = _find_head(group)
@@ -50,7 +50,7 @@ def serve(setup: Setup, folder: Path, group: groups.Group, shutdown: Shutdown) -
                     node.announce_leaving()
                 head_ended.wait(_LINGER_SECONDS)
         finally:
-            node.stop()
+            kill_processes()
     except Exception:
         # Ray fails in many ways when its head goes.
         if not head_ended.wait(4 * _POLL_SECONDS):
