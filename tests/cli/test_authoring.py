@@ -65,6 +65,7 @@ def test_validate_names_file_and_line(tmp_path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
+        ("trialsPerPod=16", "raise parallelism to 16"),
         ("trainer.command=[x, '${params.nett}']", "becomes empty; did you mean ${params.net}?"),
         ("trialName=${trial.id}", "spec.trialName: ${trial.id} names nothing, and stays as it is"),
         ("trainer.command=[x, '--lr=${lr}']", "${lr} stays as it is; did you mean ${params.lr}?"),

@@ -224,7 +224,7 @@ def test_a_tune_experiment(convert, tmp_path):
             KATIB.replace("reference: lr", "reference: rl"),
             "old.yaml:23: spec.trialTemplate.trialParameters[0]",
         ),
-        (KATIB.replace("kind: Job", "kind: Workflow"), "a trial is one pod"),
+        (KATIB.replace("kind: Job", "kind: Workflow"), "write it as a batch Job"),
         ("a: {run: PPO, env: X, config: {lr: {grid_search: 3}}}", "grid_search takes a list"),
     ],
 )

@@ -11,10 +11,12 @@ from playwright.sync_api import sync_playwright
 
 import rlsweep
 from in_process import cli
+from rlsweep.api.trainer import GPU
 from rlsweep.api.trial import Trial
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.planning.best import best_results
 from rlsweep.planning.history import History
+from rlsweep.web.page_data import page_data
 from sweeps import SCORE, grid
 
 NASTY = '</script><img src=x onerror="alert(1)"><a href="x">%{x}$title'
@@ -78,6 +80,23 @@ def show(browser, tmp_path):
 
 def column(page, number):
     return page.locator(f"#trials tbody td:nth-child({number})").all_text_contents()
+
+
+def test_gpu_hours_count_a_shared_gpu_once():
+    def gpu_hours(trials, **spec):
+        sweep = rlsweep.define("test", trainer={"command": ["a"]}, resources={"limits": {GPU: 1}}, **spec)
+        for each in trials:
+            each.metadata.uid = "on-a-cluster"
+        rows = page_data(sweep, trials, START + timedelta(hours=1))["trials"]
+        return sum(row["gpus"] * row["seconds"] for row in rows) / 3600
+
+    attempt = {"number": 1, "template": "", "creationTime": START, "startTime": START, "pod": "p"}
+    running = [trial(at, {}, 1, phase="Running", attempt=attempt, runningSeconds=0) for at in range(3)]
+    assert gpu_hours(running, trials_per_pod=4) == pytest.approx(1)
+    assert gpu_hours(
+        [trial(at, {}, 1, podSeconds=120) for at in range(3)], trials_per_pod=4
+    ) == pytest.approx(0.1)
+    assert gpu_hours([trial(0, {}, 1)], pods_per_trial=3) == pytest.approx(0.3)
 
 
 def test_two_thousand_trials_can_be_sorted_filtered_and_brushed(show):

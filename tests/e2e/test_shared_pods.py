@@ -16,10 +16,9 @@ if kind == "crash":
 if kind == "memory":
     [bytearray(b"x" * 2**20) for _ in range(10_000)]
 if kind == "flood":
-    for line in range(1_000_000):
-        print("noise", line, "." * 40)
-        if line % 200_000 == 0:
-            report(score=1)
+    for _ in range(5):
+        sys.stdout.write(("noise" * 10 + "\\n") * 200_000)
+        report(score=1)
     sys.exit()
 if kind == "hang":
     report(score=0, enough=1)

@@ -43,6 +43,9 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
     for path, value in leaves(spec.config, ("spec", "config")) if keeps_text else ():
         if isinstance(value, str) and _is_number(value):
             yield path, f"{value!r} is a string; remove the quotes if you meant a number"
+    if (spec.trials_per_pod or 1) > spec.parallelism:
+        message = f"parallelism counts trials, so only {spec.parallelism} of each pod's slots will be used"
+        yield ("spec", "trialsPerPod"), f"{message}; raise parallelism to {spec.trials_per_pod} or more"
     yield from ((each.location, each.message) for each in pitfalls(spec))
     yield from _lint_tasks(spec)
     yield from _lint_goal(spec)

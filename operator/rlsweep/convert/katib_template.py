@@ -69,9 +69,9 @@ def _pod(job: Fields, spec: Fields) -> Fields:
     key = next((name for name in spec.names() if name.endswith("ReplicaSpecs")), None)
     roles = spec.child(key) if key else None
     if not roles or not roles.names():
-        raise job.error("kind", f"a trial is one pod, so a {kind} is not supported; write it as a batch Job")
+        raise job.error("kind", f"a {kind} is not supported; write it as a batch Job")
     role = next((name for name in ("Master", "Chief", "Worker") if name in roles), roles.names()[0])
-    job.note("kind", f"a trial is one pod, so the {kind} becomes one {role}, with no distributed training")
+    job.note("kind", f"the {kind} becomes one {role}; to train on several pods, set podsPerTrial")
     chosen = roles.child(role)
     chosen.take("restartPolicy")
     if (replicas := chosen.take("replicas", int, 1)) != 1:

@@ -146,7 +146,8 @@ def _resources(source: Fields, config: dict[str, Any]) -> dict[str, Any]:
     amounts = [config[key] * n for key, n in holders.items() if isinstance(config.get(key), int | float)]
     gpus = gpus or (0 if config.get("_fake_gpus") else max(amounts, default=0))
     if gpus % 1:
-        source.note("", f"Kubernetes allocates only whole GPUs, so {gpus} is rounded up")
+        cure = f"; to share each as Tune did, set trialsPerPod: {int(1 / gpus)}" if 0 < gpus <= 0.5 else ""
+        source.note("", f"Kubernetes allocates only whole GPUs, so {gpus} is rounded up{cure}")
     workers = config.get("num_env_runners", config.get("num_workers"))
     if cpus is None and isinstance(workers, int) and workers > 0:
         # What Tune would reserve: one for each worker, and one for the driver.

@@ -56,11 +56,11 @@ def _cause(
         return ended.interruption, False
     if failure and failure.reason == reasons.TIMED_OUT:
         return Cause(reason=reasons.INTERRUPTED, message=f"{pod} reached its activeDeadlineSeconds"), False
+    last = log.tail[-1] if log and log.tail else ""
     if not (failure or ended.code):
         if ran and not exited:
             return Cause(reason=reasons.REPORTS_LOST, message=f"the end of the log of {pod} was lost"), False
-        return Cause(reason=reasons.INTERRUPTED, message=f"{pod} ended"), False
-    last = log.tail[-1] if log and log.tail else ""
+        return Cause(reason=reasons.INTERRUPTED, message=f"{pod} ended: {last}".removesuffix(": ")), False
     if last.startswith(_OLD_TRAINER):
         last = "trainer.image is too old for trialsPerPod; use one of this release"
     used = ran or bool(log and log.was_used)

@@ -93,14 +93,13 @@ class SharedPods:
         return result
 
     def failed_unused(self) -> list[SharedPod]:
-        """Once each, the pods that failed before they were sent anything. Trials must learn why."""
+        """Once each, the pods that ended before they were sent anything. Trials must learn why."""
         failed = [
             pod
             for pod in self.all()
             if pod.job in self._awaited
             and pod.listed == AttemptList()
-            and (ended := pod.termination)
-            and (ended.code or ended.failure or ended.interruption)
+            and pod.termination
             and not pod.deleted_by
         ]
         self._awaited -= {pod.job for pod in failed}
