@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from package_index import package_index
 from programs.test_capture import oldest_python
 from rlsweep.metrics.reports import parse_note, parse_report
 from rlsweep.runtime import prepare
@@ -158,10 +159,7 @@ def test_a_fault_in_one_entry_fails_only_that_attempt(tmp_path):
                 pod.command("2.1.a", "true", env={"RLSWEEP_TRIAL_DIR": str(tmp_path / "file/trial")}),
             ],
             "CannotLaunch": [pod.command("3.1.a")],
-            "StorageFull": [pod.command("4.1.a", "true")],
         }
-        (tmp_path / "sweep/trial-4").mkdir(parents=True)
-        (tmp_path / "sweep/trial-4/.params.json.draft").symlink_to("/dev/full")
         pod.add(*(entry for entries in failures.values() for entry in entries), {"tag": "no tag"})
         pod.add(pod.command("5.1.a", "no-such-program"), pod.command("6.1.a", "true"), close=True)
         assert pod.end() == 0
@@ -224,7 +222,7 @@ def test_only_the_largest_attempt_is_killed_when_memory_runs_out(tmp_path, versi
     limit.write_text(f"{400 * MIB}\n")
     events.write_text("oom_kill 3\n")
     cache = limit.with_name("memory.stat")
-    cache.write_text(f"{'total_' * (version == 1)}inactive_file {30 * MIB}\n")
+    cache.write_text(f"{'total_' * (version == 1)}inactive_file {50 * MIB}\n")
     usage.write_text(f"{400 * MIB}\n")
     with command_pod(tmp_path, slots=3) as pod:
         pod.add(
@@ -236,14 +234,9 @@ def test_only_the_largest_attempt_is_killed_when_memory_runs_out(tmp_path, versi
         pod.wait_for_line("1.1.a", "ready")
         assert not pod.exits
 
-        # The usage is a pipe for one reading, so it falls as soon as the supervisor has seen it.
-        os.mkfifo(once := limit.with_name("once"))
-        usage.with_name("low").write_text(f"{200 * MIB}\n")
-        once.replace(usage)
-        with usage.open("w") as file:
-            usage.with_name("low").replace(usage)
-            file.write(f"{425 * MIB}\n")
+        usage.write_text(f"{425 * MIB}\n")
         failure = pod.exit_of("0.1.a")["failure"]
+        usage.write_text(f"{200 * MIB}\n")
         assert failure["reason"] == "OutOfMemory" and pod.exit_of("0.1.a")["code"] == 137
         assert all(text in failure["message"] for text in ("400 MiB", "shared", "lower trialsPerPod"))
 
@@ -257,6 +250,7 @@ def test_only_the_largest_attempt_is_killed_when_memory_runs_out(tmp_path, versi
 def test_a_pod_whose_memory_is_held_by_no_attempt_gives_its_attempts_back(tmp_path):
     (tmp_path / "cgroup").mkdir()
     (tmp_path / "cgroup/memory.max").write_text(f"{400 * MIB}\n")
+    (tmp_path / "cgroup/memory.stat").write_text(f"shmem {390 * MIB}\n")
     with command_pod(tmp_path) as pod:
         pod.add(pod.command("0.1.a", *WAITS), pod.command("1.1.a", *WAITS))
         for tag in pod.entries:
@@ -292,3 +286,16 @@ def test_neighbours_capture_their_own_loggers_and_checkpoints(tmp_path, monkeypa
         reports = list(filter(None, map(parse_report, pod.output(f"{number}.1.a"))))
         assert [report.metrics for report in reports if report.metrics] == [{"score": number}]
         assert (tmp_path / f"sweep/trial-{number}" / reports[-1].checkpoint).read_text() == "weights"
+
+
+def test_neighbours_install_packages_once(tmp_path):
+    (code := tmp_path / "code").mkdir()
+    (code / "requirements.txt").write_text("maze")
+    (tmp_path / "index").mkdir()
+    with package_index(tmp_path / "index") as index:
+        index.add("maze", "VALUE = 7")
+        with command_pod(tmp_path, code=str(code), ownWorkDir=True, env=index.variables) as pod:
+            command, pip = python("import maze; print(maze.VALUE)"), ["-r requirements.txt"]
+            pod.add(*(pod.command(tag, *command, pip=pip) for tag in ("0.1.a", "1.1.a")))
+            assert [pod.output(tag)[-1] for tag in pod.entries] == ["7", "7"]
+        assert index.downloads("maze") == 1

@@ -18,6 +18,8 @@ _FOR_ALL = ("rlsweep_trainer.train", "ray.tune", "ray.dag")
 _FOR_TRAINABLES = ("rlsweep_trainer.tune.trainable", "rlsweep_trainer.tune.instance")
 # torch imports its compiler when the first optimizer is made.
 _FOR_RLLIB = ("rlsweep_trainer.rllib.algorithm", "ray.rllib.algorithms", "torch._dynamo")
+# RLlib imports these as it builds an algorithm.
+_FOR_BUILDING = ("numpy.testing", "ray.air._internal.torch_utils", "ray.rllib.core.models.torch.encoder")
 _NVML_CHECK = "PYTORCH_NVML_BASED_CUDA_CHECK"
 
 # Shared with the forked processes, which set it when a trainable imports torch.
@@ -26,14 +28,17 @@ _needs_torch = mmap.mmap(-1, 1)
 
 def import_ahead(rllib: bool) -> None:
     with _importing():
-        for name in (*_FOR_ALL, *(_FOR_RLLIB if rllib else _FOR_TRAINABLES)):
+        for name in (*_FOR_ALL, *(_FOR_RLLIB + _FOR_BUILDING if rllib else _FOR_TRAINABLES)):
             _import(name)
         # tensorboardX would take two seconds to import torch, for one type annotation.
         hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
         _import("tensorboardX")
         if hidden:
             del sys.modules["torch"]
+        _build_models()
         if rllib:
+            # Without this, inspect searches every module for each of the frames at the bottom of the stack.
+            inspect.modulesbyfile["<frozen runpy>"] = "runpy"
             # Each of RLlib's connectors calls this, and the first call looks up the file of every module.
             inspect.stack()
 
@@ -74,6 +79,16 @@ def _importing() -> Iterator[None]:
         # The garbage collector would write to every object, and so copy the memory that the forks share.
         gc.freeze()
         gc.enable()
+
+
+def _build_models() -> None:
+    """pydantic builds each at its first use, which would be most of an empty trial's time."""
+    from rlsweep.api.trial import Checkpoint, Score, TrialStatus
+    from rlsweep.metrics.reports import Note, Summary
+    from rlsweep.runtime.setup import Setup
+
+    for model in (Setup, TrialStatus, Checkpoint, Score, Note, Summary):
+        model.model_rebuild()
 
 
 def _import(name: str) -> None:

@@ -1,22 +1,19 @@
-"""Watches the memory of a shared pod's container, so that one attempt can be ended before the kernel acts.
-
-With cgroup v2, the kernel's answer to a full container is to kill every process in it.
-"""
+"""Reads the memory of a shared pod's container from its cgroup, in version 1 or 2."""
 
 from __future__ import annotations
 
 import os
-import signal
+import time
 from typing import NamedTuple
 
-from . import pod_processes, protocol
+from . import protocol
 from .pod_processes import read
 
 CGROUP_ROOT = "/sys/fs/cgroup"
 _MIB = 1024**2
 _NO_LIMIT = 2**60
 # The part of the limit that is kept free, to have time to act.
-_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 0.04, 16 * _MIB, 512 * _MIB
+_MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 0.04, 64 * _MIB, 512 * _MIB
 # The checks come closer together as the room shrinks, so that an attempt that grows this fast is caught.
 _BYTES_PER_SECOND = 8 * 1024**3
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.002, 0.02
@@ -48,13 +45,16 @@ class Memory:
         self.limit = self.used = 0
         self.check_at = 0.0
 
-    def is_nearly_full(self, now: float) -> bool:
+    def is_nearly_full(self, attempts: int) -> bool:
+        now = time.monotonic()
         # The limit of a running pod can be changed.
         self.limit, self.used = self._number(self._files.limit), self._number(self._files.usage)
         if not 0 < self.limit < _NO_LIMIT:
             self.check_at = now + 1
             return False
-        most = self.limit - min(max(self.limit * _MARGIN, _LEAST_MARGIN), _MOST_MARGIN, self.limit / 4)
+        margin = min(max(self.limit * _MARGIN, _LEAST_MARGIN), _MOST_MARGIN, self.limit / 10)
+        # If the kernel is quicker, an attempt that runs alone takes no other with it.
+        most = self.limit - (margin if attempts > 1 else margin / 4)
         if self.used > most - _BYTES_PER_SECOND * _LONGEST_WAIT:
             stat = self._table("memory.stat")
             self.used -= sum(stat.get(name, 0) for name in self._files.reclaimable)
@@ -63,6 +63,11 @@ class Memory:
                 self.used -= self._number("memory.kmem.usage_in_bytes")
         self.check_at = now + min(max((most - self.used) / _BYTES_PER_SECOND, _SHORTEST_WAIT), _LONGEST_WAIT)
         return self.used >= most
+
+    def in_files(self) -> int:
+        """The bytes in /dev/shm and in other volumes that are kept in memory."""
+        stat = self._table("memory.stat")
+        return stat.get(b"total_shmem", stat.get(b"shmem", 0))
 
     def kernel_kills(self) -> int:
         return self._table(self._files.events).get(b"oom_kill", 0)
@@ -94,26 +99,6 @@ class Memory:
     def _table(self, name: str) -> dict[bytes, int]:
         rows = map(bytes.split, read(f"{self._folder}/{name}").splitlines())
         return {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
-
-
-class Paused:
-    """Pauses the attempts, because measuring gigabytes takes longer than using up the last of the memory."""
-
-    def __init__(self, keepers: list[int]) -> None:
-        children = pod_processes.children_by_parent()
-        self._processes = {keeper: pod_processes.descendants(keeper, children) for keeper in keepers}
-
-    def __enter__(self) -> dict[int, int]:
-        """The bytes that each keeper's descendants use."""
-        self._send(signal.SIGSTOP)
-        return {keeper: sum(map(pod_processes.memory_of, pids)) for keeper, pids in self._processes.items()}
-
-    def __exit__(self, *_: object) -> None:
-        self._send(signal.SIGCONT)
-
-    def _send(self, number: int) -> None:
-        for pids in self._processes.values():
-            pod_processes.send(pids, number)
 
 
 def _find(root: str) -> tuple[str, _Files]:

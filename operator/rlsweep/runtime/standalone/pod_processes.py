@@ -26,6 +26,11 @@ def signal_when_parent_dies(number: int) -> None:
     _set(_PR_SET_PDEATHSIG, number)
 
 
+def children_of(pid: int) -> list[int]:
+    """Quick, but not every kernel can tell."""
+    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
+
+
 def children_by_parent() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):

@@ -14,13 +14,12 @@ from . import pod_keeper, pod_processes, protocol
 from .pod_attempt import KILLED, Attempt, write_log
 from .pod_launch import Launch, Pod
 from .pod_list import AttemptList
-from .pod_memory import Memory, Paused
+from .pod_memory import Memory
+from .pod_memory_guard import MemoryGuard
 from .pod_protocol import EXIT, START, STOP_ASKED, STOP_POD, event_line
 
 _POLL_SECONDS = 0.02
 _REPEAT_SECONDS = 5
-# How long a killed attempt has to give its memory back, before another is killed.
-_RELEASE_SECONDS = 2
 # The kubelet kills the whole pod after the same grace period, and the exit events must be out by then.
 _GOODBYE_SECONDS = 2
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -33,8 +32,8 @@ class Supervisor:
         # The exit event of every attempt that has ended, which also keeps it from starting again.
         self._ended: dict[str, bytes] = {}
         self._ending = False
-        self._victim: Attempt | None = None
-        self._spare_until = self._repeat_at = self._exit_at = 0.0
+        self._guard = MemoryGuard(self._memory)
+        self._repeat_at = self._exit_at = 0.0
         # The pod's time is accounted for up to this moment.
         self._counted = pod.began
         self._wake_pipe: list[int] = []
@@ -47,7 +46,9 @@ class Supervisor:
         self._exit_at = time.monotonic() + 2 * self._pod.idle_seconds
         while True:
             now = time.monotonic()
-            self._guard_memory(now)
+            self._guard.check(self._running.values(), now)
+            if self._guard.gave_up:
+                self._ending = True
             changed = self._list.refresh()
             if changed or now >= self._repeat_at:
                 self._repeat_events(starts=now >= self._repeat_at)
@@ -195,27 +196,6 @@ class Supervisor:
             attempt.pod_seconds += passed / len(self._running)
         self._counted += passed
         return 0
-
-    def _guard_memory(self, now: float) -> None:
-        if not self._running or now < self._memory.check_at or not self._memory.is_nearly_full(now):
-            return
-        if self._victim and self._victim.tag in self._running and now < self._spare_until:
-            return
-        alive = {each.keeper: each for each in self._running.values() if each.keeper and not each.killed}
-        with Paused(list(alive)) as used:
-            if self._victim and sum(used.values()) < self._memory.used / 4:
-                self._end_for_leftovers()
-            elif any(used.values()):
-                largest = max(used, key=used.__getitem__)
-                self._victim, self._spare_until = alive[largest], time.monotonic() + _RELEASE_SECONDS
-                self._victim.failure = self._memory.failure(used[largest])
-                self._victim.kill(now)
-
-    def _end_for_leftovers(self) -> None:
-        """Killing one attempt after another would not help, but a new pod starts with empty volumes."""
-        if not self._ending:
-            protocol.say("the pod ends, because files in /dev/shm or another volume have filled its memory")
-        self._ending, self._memory.check_at = True, float("inf")
 
     def _repeat_events(self, starts: bool) -> None:
         if starts:
