@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -41,12 +42,12 @@ runpy.run_module("rlsweep_trainer", run_name="__main__")
 """
 
 
-def entry(pod, tag, params=None, code=None, **training):
+def entry(pod, tag, params=None, code=None, pip_code=None, **training):
     summary = f"{attempt_folder(str(pod.scratch), tag)}/{SUMMARY_FILE}"
     training = Training.model_validate({"summary_file": summary, **training})
     env = {
         "RLSWEEP_SETUP": Setup(
-            owner="o", params=params or {}, code=code, training=training
+            owner="o", params=params or {}, code=code, pip_code=pip_code, training=training
         ).model_dump_json(),
         "RLSWEEP_TRIAL_DIR": str(pod.root / "sweep" / tag.partition(".")[0]),
         "RLSWEEP_SEED": "7",
@@ -104,6 +105,37 @@ def test_function_trials_find_the_imports_done_and_share_nothing_else(tmp_path):
             os.path.exists(each[name]) for each in seen
         )
     assert {each["check"] for each in seen} == {None} and not pod.untagged
+
+
+EDITABLE = {
+    "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
+    "backend.py": """
+import os, zipfile
+def build_editable(folder, *_, **__):
+    with zipfile.ZipFile(f"{folder}/mine-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("mine.pth", os.path.abspath("src"))
+        wheel.writestr("mine-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: mine\\nVersion: 1")
+        wheel.writestr("mine-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("mine-1.dist-info/RECORD", "")
+    return "mine-1-py3-none-any.whl"
+""",
+    "src/mine.py": "def train(config): return {'score': 1}",
+}
+
+
+def test_an_editable_package_outlives_the_attempt_that_installed_it(tmp_path):
+    (code := tmp_path / "code").mkdir()
+    with tarfile.open(code / "code.tar.gz", "w:gz") as archive:
+        for name, text in EDITABLE.items():
+            (tmp_path / "file").write_text(text)
+            archive.add(tmp_path / "file", name)
+    with SupervisedPod(tmp_path, TRAINER, ownWorkDir=True, slots=1, env={"PIP_NO_INDEX": "1"}) as pod:
+        for tag in ("0.1.a", "1.1.a"):
+            pod.add(
+                entry(pod, tag, {}, str(code), f"{pod.scratch}/code", trainable="mine:train", pip=["-e ."])
+            )
+            assert pod.exit_of(tag)["code"] == 0, pod.output(tag)
+    assert sum(b"installing trainer.pip" in line for line in pod.log) == 1
 
 
 def test_sigterm_during_the_imports_ends_the_pod_cleanly(tmp_path):

@@ -1,5 +1,6 @@
 """Gets the user's code and the packages of trainer.pip in place, before any of them is imported."""
 
+import contextlib
 import os
 import site
 import sys
@@ -13,6 +14,7 @@ from rlsweep.runtime import prepare
 from rlsweep.runtime.setup import Setup
 from rlsweep.runtime.standalone import pip_install, protocol
 from rlsweep.runtime.standalone.hooks import list_packages
+from rlsweep.runtime.standalone.pod_command import copy_folder
 from rlsweep_trainer import output
 from rlsweep_trainer.failures import Failure
 
@@ -32,10 +34,21 @@ def set_up(setup: Setup, folder: Path, *, owns_folder: bool = True) -> None:
         elif unpacked := prepare.prepare(setup, folder):
             output.send(Note(code_hash=unpacked))
         if setup.training.pip:
-            pip_install.activate(_install(setup.training.pip, folder.parent, setup.training.uri))
+            with contextlib.chdir(_lasting_copy(Path(setup.pip_code)) if setup.pip_code else "."):
+                pip_install.activate(_install(setup.training.pip, folder.parent, setup.training.uri))
             os.execv(sys.executable, [sys.executable, "-m", "rlsweep_trainer"])
     if owns_folder:
         list_packages(str(folder))
+
+
+def _lasting_copy(target: Path) -> Path:
+    """Of the working directory. The first of a pod's attempts to get there makes it."""
+    if not target.exists():
+        draft = Path.cwd().with_name("draft")
+        copy_folder(Path.cwd(), draft)
+        with contextlib.suppress(OSError):
+            draft.rename(target)
+    return target
 
 
 def _download_code(uri: str, target: Path) -> None:

@@ -78,6 +78,8 @@ class Setup(Model):
     code: str | None = None
     # The same, but in a bucket.
     code_uri: str | None = None
+    # In a shared pod, where to copy the code for trainer.pip, since an editable package outlives an attempt.
+    pip_code: str | None = None
     # A folder to copy `standalone` into.
     launcher_dir: str | None = None
     # The pod is shared, so its init container makes no trial's folder. Its supervisor makes each.

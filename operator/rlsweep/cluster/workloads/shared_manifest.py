@@ -74,6 +74,7 @@ def launch_entry(sweep: Sweep, trial: Trial, settings: Settings, tag: str) -> Ob
         job_manifest.pod_for(sweep, trial, launch, settings, {}, folder_exists=True)
         divide(setup.training, sweep.spec.trials_per_pod or 1)
         setup.training.summary_file = f"{own_folder}/{pod_protocol.SUMMARY_FILE}"
+        setup.pip_code = f"{_SCRATCH_DIR}/code" if setup.code and setup.training.pip else None
         if setup.code_uri:
             setup.code = f"{own_folder}/code"
         entry["env"][SETUP_VARIABLE] = launch.setup_json

@@ -29,17 +29,17 @@ def _prepare(pod: Pod, launch: Launch) -> Callable[[], int]:
     if pod.code and launch.work_dir:
         if launch.requirements:
             _install_from(pod.code, launch, launch.requirements)
-        _copy(Path(pod.code), Path(launch.work_dir))
+        copy_folder(Path(pod.code), Path(launch.work_dir))
         os.chdir(launch.work_dir)
     return lambda: launcher.main(launch.command)
 
 
-def _copy(source: Path, target: Path) -> None:
+def copy_folder(source: Path, target: Path) -> None:
     """copytree would also copy extended attributes, which SELinux refuses in a container."""
     target.mkdir(exist_ok=True)
     for path in source.iterdir():
         if path.is_dir() and not path.is_symlink():
-            _copy(path, target / path.name)
+            copy_folder(path, target / path.name)
         else:
             shutil.copy(path, target / path.name, follow_symlinks=False)
 
