@@ -94,11 +94,12 @@ def may(user, verb, resource, namespace="default"):
     return run("kubectl", *asked, check=False).stdout.strip() == "yes"
 
 
-def test_the_operator_has_no_right_to_secrets_rbac_or_exec():
+def test_the_operator_cannot_read_secrets_and_has_no_right_to_rbac_or_exec():
     operator = f"system:serviceaccount:{SYSTEM}:rlsweep"
     assert may(operator, "create", "jobs")
     forbidden = [("get", "secrets"), ("list", "secrets"), ("create", "rolebindings"), ("create", "pods/exec")]
     forbidden += [("get", "pods/exec"), ("create", "pods"), ("get", "configmaps"), ("update", "sweeps")]
+    forbidden += [(verb, "secrets") for verb in ("watch", "update", "patch", "delete")]
     assert [right for right in forbidden if may(operator, *right)] == []
 
 

@@ -13,17 +13,18 @@ from rlsweep.cluster.workloads import WORKLOADS, workload_for
 from rlsweep.planning import attempts
 from rlsweep.planning.plan import settle
 from rlsweep.runtime.contract import CannotLaunch
-from simulated_cluster import SETTINGS, FaultyKube, Server, VirtualLoop, now
+from simulated_cluster import SETTINGS, FaultyKube, VirtualLoop, now
+from simulated_indexed_jobs import IndexedServer
 from sweeps import grid, manifest
 
-FIELDS = {"SharedWorkload": {"trialsPerPod": 2}}
+FIELDS = {"SharedWorkload": {"trialsPerPod": 2}, "MultiPodWorkload": {"podsPerTrial": 1}}
 
 
 class Bench:
     """One trial, whose program prints a line each second for ten seconds and exits with 3."""
 
     def __init__(self, kind):
-        self.kind, self.server = kind, Server(random.Random(0), self.program)
+        self.kind, self.server = kind, IndexedServer(random.Random(0), self.program)
         self.runs = self.running = self.most_at_once = 0
 
     async def program(self, env, write, stopping):

@@ -9,8 +9,6 @@ from datetime import datetime, timedelta
 _PATIENCE = timedelta(seconds=60)
 # With several waiting, it is likely to be a deadlock, so the later ones give way sooner.
 _CONTESTED = timedelta(seconds=30)
-# The scheduler places a Job's pods one by one.
-_SETTLING = timedelta(seconds=10)
 # Pods that give way have 30 s to exit.
 _HAND_OVER = timedelta(seconds=45)
 _LONGEST = timedelta(minutes=5)
@@ -24,11 +22,14 @@ class PlacementTurns:
         # How many attempts have run and ended, and so made room.
         self.ended = 0
 
+    def __contains__(self, trial: str) -> bool:
+        return trial in self._since
+
     def must_give_way(self, trial: str, now: datetime) -> bool:
         """Called in each pass for an attempt that holds some of what it needs, until `leave`."""
         waited = now - self._since.setdefault(trial, now)
         if trial != next(iter(self._since)):
-            if due := waited >= _SETTLING and self.is_contested(now):
+            if due := waited >= _CONTESTED:
                 self._handed_over = now
             return due
         hopeful = len(self._since) > 1 or (self._handed_over and now - self._handed_over < _HAND_OVER)

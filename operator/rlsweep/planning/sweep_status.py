@@ -159,6 +159,8 @@ def _wait_of(trial: Trial) -> Cause | None:
     status = trial.status
     if status.attempt and status.attempt.waiting:
         return status.attempt.waiting
+    if status.reason == reasons.GAVE_WAY:
+        return Cause(reason=status.reason, message=status.message or "")
     if status.phase == "Pending" and status.setbacks >= _SETBACKS_TO_STALL:
         last = f"; the last ended with: {status.message}" if status.message else ""
         message = f"{status.setbacks} attempts in a row saved no checkpoint{last}"

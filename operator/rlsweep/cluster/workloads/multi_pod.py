@@ -51,7 +51,7 @@ class MultiPodWorkload(JobWorkload):
         if attempt.start_time or job.suspended or ranks.is_ending or ranks.missing(attempt):
             return True
         if job.template:
-            return not (ranks.gated and ranks.is_complete)
+            return not (ranks.gated and ranks.is_complete and attempt.pod)
         return ranks.has_service
 
     async def start(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> None:
@@ -85,10 +85,7 @@ class MultiPodWorkload(JobWorkload):
         self._launched[trial.name] = attempt.number
         if self.is_started(trial, attempt):
             self._refusals.discard(trial.name)
-        if attempt.nodes is None and ranks.placed == ranks.size > 0:
-            attempt.nodes = [ranks.pods[rank].node or "" for rank in range(ranks.size)]
-            self._trials.changed_soon(trial)
-
+        self._record_pods(trial, attempt, ranks)
         state = self._state_of_head(trial, attempt, ranks)
         if ranks.is_ending or uid in self._endings:
             await self._end(trial, attempt, ranks, state)
@@ -96,7 +93,9 @@ class MultiPodWorkload(JobWorkload):
             self._placement.leave(uid)
             troubles = [await node_trouble(self._context, pod) for pod in ranks.alive]
             state.waiting = next(filter(None, troubles), None)
-        elif not attempt.withdrawn:
+        elif attempt.withdrawn:
+            state.waiting = attempt.waiting
+        else:
             state.waiting = await self._why_not_started(trial, attempt, ranks)
             if cause := self._placement.give_way(trial, ranks, self._shape(trial, attempt), state.waiting):
                 # It is stored first, and then the attempt is stopped like any other that is withdrawn.
@@ -148,11 +147,11 @@ class MultiPodWorkload(JobWorkload):
         job = ranks.job
         assert job
         if not ranks.has_service:
-            ranks.refused = True
             # No pod could have started without the Secret.
-            if cause := await self._services.create(job, spec.trainer.bundled and not ranks.started):
+            cause = await self._services.create(job, spec.trainer.bundled and not ranks.started)
+            ranks.has_service, ranks.refused = cause is None, cause is not None
+            if cause:
                 return cause
-            ranks.has_service, ranks.refused = True, False
         if job.template:
             await self._release(job, ranks.gated, make_resumable(manifest, spec, attempt), attempt)
         return None
@@ -177,6 +176,15 @@ class MultiPodWorkload(JobWorkload):
                 return True
         return False
 
+    def _record_pods(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> None:
+        """So that a restarted operator can tell that one has gone, and from which node."""
+        if attempt.pod is None and ranks.gated and ranks.is_complete:
+            attempt.pod = next((pod.name for pod in ranks.gated if pod.rank == 0), None)
+            self._trials.changed(trial)
+        if attempt.nodes is None and ranks.placed == ranks.size > 0:
+            attempt.nodes = [ranks.pods[rank].node or "" for rank in range(ranks.size)]
+            self._trials.changed_soon(trial)
+
     def _state_of_head(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> AttemptState:
         if (head := ranks.head) is None:
             return AttemptState(start_time=attempt.start_time)
@@ -184,11 +192,12 @@ class MultiPodWorkload(JobWorkload):
         state.image_digest, state.code_hash = head.image_digest, head.code_hash
         self._folder_exists |= head.start_time is not None
         # A stored start also tells a restarted operator that the Service exists.
-        all_run = ranks.started == ranks.size and self.is_started(trial, attempt)
-        if head.start_time and not state.start_time and (all_run or ranks.failed or ranks.head_succeeded):
+        if not attempt.start_time and ranks.started == ranks.size and self.is_started(trial, attempt):
             state.start_time = max(pod.start_time for pod in ranks.pods.values() if pod.start_time)
-            if all_run:
-                self._placement.fitted(self._shape(trial, attempt))
+            self._placement.fitted(self._shape(trial, attempt))
+        elif not attempt.start_time and head.start_time and (ranks.failed or ranks.head_succeeded):
+            exits = (pod.termination.time for pod in ranks.pods.values() if pod.termination)
+            state.start_time = max(filter(None, exits), default=head.start_time)
         return state
 
     async def _why_not_started(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> Cause | None:
@@ -208,8 +217,8 @@ class MultiPodWorkload(JobWorkload):
         last = min(late, key=lambda pod: (pod.node is not None, pod.waiting is None), default=None)
         if (cause := await self._start_cause(trial, job, last)) is None:
             return None
-        which = f"pod {last.name} waits" if last else "the Job cannot create the rest"
-        message = f"{ranks.started} of {ranks.size} pods run; {which}: {cause.message}"
+        which = f"pod {last.name} is waiting: " if last and last.name not in cause.message else ""
+        message = f"{ranks.started} of {ranks.size} pods run; {which}{cause.message}"
         return Cause(reason=cause.reason, message=message)
 
     async def _end(self, trial: Trial, attempt: Attempt, ranks: Ranks, state: AttemptState) -> None:

@@ -17,8 +17,9 @@ from rlsweep.cluster.workloads.multi_pod_outcome import outcome
 from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
 from rlsweep.cluster.workloads.views import STOP_DEADLINE, PodView
 
-# How long the other pods have to exit by themselves. After a failure, one of them may be its real cause.
-_FOLLOW_FAILURE, _FOLLOW_SUCCESS = timedelta(seconds=5), timedelta(seconds=15)
+# How long the other pods have to exit by themselves: after a failure, and after rank 0 has finished or a
+# pod has only lost another, whose exit will give the real cause.
+_FOLLOW_FAILURE, _FOLLOW = timedelta(seconds=5), timedelta(seconds=15)
 # A pod that was deleted by force still has its grace period, of 30 s by default.
 _KILLED = timedelta(seconds=35)
 _LOG_TRIES = 5
@@ -41,9 +42,9 @@ class Ending:
     async def advance(self, attempt: Attempt, bundled: bool) -> Termination | Cause | None:
         """How the attempt ended, or else what holds it up, if that is worth telling."""
         ranks = self._ranks
-        await self._stop_the_rest()
         # Now, since a pod's log goes with it.
         await in_batches(self._read(pod) for pod in ranks.failed if pod.uid not in self._failures)
+        await self._stop_the_rest()
         for pod in ranks.alive:
             if trouble := await node_trouble(self._context, pod):
                 return trouble
@@ -62,7 +63,8 @@ class Ending:
             # The Job deletes its pods. One that failed first would keep it from ever running again.
             return
         disturbed = ranks.vanished or ranks.interrupted
-        due = self._since + (_FOLLOW_FAILURE if ranks.failed else _FOLLOW_SUCCESS)
+        explained = any(not failure.lost_peer for failure in self._failures.values())
+        due = self._since + (_FOLLOW_FAILURE if explained else _FOLLOW)
         if not disturbed and ranks.alive and self._context.now() < due:
             self._wake(due)
             return

@@ -18,6 +18,7 @@ from rlsweep.metrics.lines import printable
 from rlsweep.metrics.log_clues import Clues, error_line, shortened
 from rlsweep.metrics.reports import parse_note
 from rlsweep.planning.attempts import Exit, exit_cause
+from rlsweep.runtime.standalone.protocol import MARKER
 
 _LINES, _LINE_LENGTH = 150, 1_000
 _READ_SECONDS = 5
@@ -42,7 +43,9 @@ class Failure:
     time: datetime
     log_tail: list[str]
     # Its error only says that it lost another pod.
-    lost_peer: bool
+    lost_peer: bool = False
+    # The cause is not simply what its log says.
+    is_outside_log: bool = False
 
 
 async def last_lines(kube: Kube, namespace: str, pod: PodView) -> list[tuple[datetime, str]]:
@@ -67,6 +70,8 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
     exited = ended.time or now
     noted, texts, times = None, [], []
     for time, line in lines:
+        if f"{MARKER}{{" in line:
+            continue
         if (note := parse_note(line)) is None:
             texts.append(shortened(line.rstrip("\r").rpartition("\r")[2], _LINE_LENGTH))
             times.append(time)
@@ -74,10 +79,11 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
             message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
             noted = time, Cause(reason=note.failure.reason[:63], message=message)
     tail = [printable(text)[-limits.LOG_TAIL_LINE_LENGTH :] for text in texts[-limits.LOG_TAIL_LINES :]]
-    if ended.failure:
-        return Failure(pod, ended.failure, exited, tail, False)
+    # Our own stop looks like a deadline.
+    if ended.failure and not (pod.stopping and ended.failure.reason == reasons.TIMED_OUT):
+        return Failure(pod, ended.failure, exited, tail, is_outside_log=True)
     if any(text.endswith(f"No module named {MODULE}") for text in tail):
-        return Failure(pod, _OLD_IMAGE, exited, tail, False)
+        return Failure(pod, _OLD_IMAGE, exited, tail, is_outside_log=True)
     # The kubelet's time is cut to whole seconds, and a pod may be slower to exit than those that it ends.
     time = exited + timedelta(seconds=0.5)
     if noted:

@@ -34,7 +34,7 @@ def outcome(
     # The bundled trainer's other pods fail only by a fault of their own.
     first = min(failures, key=lambda f: (bundled and f.pod.rank == 0, f.lost_peer, f.time), default=None)
 
-    if disturbed := _first_disturbance(ranks, attempt):
+    if disturbed := _first_disturbance(ranks):
         time, cause = disturbed
         if first:
             came_first = first.lost_peer or time <= first.time + _SKEW
@@ -51,37 +51,36 @@ def outcome(
     if _gave_up_waiting(first, ranks):
         message = f"pod {first.pod.name} gave up before the other pods had started: {first.cause.message}"
         return dataclasses.replace(ended, interruption=Cause(reason=reasons.GAVE_WAY, message=message))
+    if first.pod.rank == 0:
+        # Its whole log has been read, and explains it as for a trial of one pod.
+        return dataclasses.replace(ended, failure=first.cause if first.is_outside_log else None)
     assert first.pod.termination
     cause = Cause(reason=first.cause.reason, message=f"pod {first.pod.name}: {first.cause.message}")
-    if first.pod.rank == 0 and attempt.failure and not head.failure:
-        cause = attempt.failure
-    return dataclasses.replace(
-        ended,
-        code=first.pod.termination.code,
-        failure=cause,
-        log_tail=first.log_tail if first.pod.rank else None,
-    )
+    return dataclasses.replace(ended, code=first.pod.termination.code, failure=cause, log_tail=first.log_tail)
 
 
-def _first_disturbance(ranks: Ranks, attempt: Attempt) -> tuple[datetime, Cause] | None:
+def _first_disturbance(ranks: Ranks) -> tuple[datetime, Cause] | None:
     """The first pod that something other than rlsweep took away, and when."""
     job, found = ranks.job, []
-    if job and job.dismissed:
-        # We have had its pods deleted, and had seen no disturbance by then.
+    # We have had the Job delete the pods that outlived rank 0, or else those that had no node.
+    dismissed = bool(job and job.dismissed)
+    if dismissed and ranks.head_succeeded:
         return None
     for rank, pod in ranks.pods.items():
+        if dismissed and pod.node is None:
+            continue
         ended = pod.termination
         cause = ended.interruption if ended else _deleted(f"pod {pod.name}")
         if cause and ended and pod.stopping and pod.exit_unseen:
             cause = Cause(
                 reason=reasons.PREEMPTED, message=f"pod {pod.name}: its node {pod.node} was restarted"
             )
-        if cause is None or (ended and pod.stopping and not (pod.taken_at or pod.exit_unseen or pod.lost_at)):
+        if cause is None or (ended and pod.was_only_stopped):
             continue
         # Nothing tells when a node went down, but it was before anybody noticed.
         times = [] if pod.lost_at or pod.exit_unseen else [pod.taken_at, ended.time if ended else None]
         found.append((min(filter(None, times), default=_UNKNOWN), rank, cause))
-    for rank in ranks.vanished.keys() - ranks.pods.keys() if attempt.nodes else ():
+    for rank in () if dismissed else ranks.vanished.keys() - ranks.pods.keys():
         found.append((_UNKNOWN, rank, _deleted(f"the pod of rank {rank}")))
     if not found:
         return None

@@ -1,5 +1,6 @@
 """Keeps a sweep's attempts from holding some of their pods while they wait for the rest."""
 
+import random
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -14,7 +15,9 @@ from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
 _FIRST_PAUSE = timedelta(seconds=90)
 # An autoscaler keeps a node that it has added for ten minutes.
 _LONGEST_PAUSE = timedelta(minutes=5)
-# How long some pods may run while others have a node but have not started. That is no deadlock.
+# What another attempt may be holding.
+_SCARCE = (reasons.UNSCHEDULABLE, reasons.QUOTA_EXCEEDED)
+# How long some pods may be held while others wait for anything else, or are only slow. That is no deadlock.
 _STUCK, _SLOW = timedelta(minutes=2), timedelta(minutes=20)
 
 
@@ -58,7 +61,9 @@ class Placement:
         self.leave(trial.metadata.uid)
         cause = cause or Cause(reason=reasons.SLOW_START, message="some of its pods did not start")
         count = 1 + (self._pauses[shape].count if shape in self._pauses else 0)
-        until = self._context.now() + min(_FIRST_PAUSE * 2 ** min(count - 1, 8), _LONGEST_PAUSE)
+        # Two that give way together must not come back together.
+        share = random.Random(f"{trial.metadata.uid}/{count}").uniform(0.8, 1)
+        until = self._context.now() + share * min(_FIRST_PAUSE * 2 ** min(count - 1, 8), _LONGEST_PAUSE)
         cure = "lower podsPerTrial or resources"
         message = (
             f"{trial.name} could not start all its {ranks.size} pods and gave them up; the next try is at "
@@ -83,14 +88,16 @@ class Placement:
         self._turns.leave(trial_uid)
 
     def _is_overdue(self, trial: Trial, ranks: Ranks, cause: Cause | None) -> bool:
-        now = self._context.now()
+        uid, now = trial.metadata.uid, self._context.now()
         # A pod that has no node yet still takes up quota.
-        holds = ranks.placed or ((ranks.pods or ranks.gated) and not ranks.is_complete)
-        if (holds and ranks.placed < ranks.size) or (ranks.refused and (ranks.placed or ranks.gated)):
-            return self._turns.must_give_way(trial.metadata.uid, now)
-        self.leave(trial.metadata.uid)
-        if not ranks.started:
+        holds = ranks.placed or ((ranks.pods or ranks.gated) and (ranks.refused or not ranks.is_complete))
+        lacks = holds and (ranks.placed < ranks.size or ranks.refused)
+        if lacks and (cause.reason in _SCARCE if cause else uid in self._turns):
+            return self._turns.must_give_way(uid, now)
+        self.leave(uid)
+        if not (lacks or ranks.started):
+            ranks.uneven_since = None
             return False
         ranks.uneven_since = ranks.uneven_since or now
-        slow = cause is None or cause.reason in (reasons.PULLING, reasons.SLOW_START)
+        slow = not lacks and (cause is None or cause.reason in (reasons.PULLING, reasons.SLOW_START))
         return now - ranks.uneven_since >= (_SLOW if slow else _STUCK)

@@ -6,6 +6,8 @@ from datetime import datetime
 from rlsweep.api.trial import Attempt
 from rlsweep.cluster.workloads.views import JobView, PodView
 
+_SIGTERM = 143
+
 
 @dataclass
 class Ranks:
@@ -24,7 +26,7 @@ class Ranks:
     has_service: bool = False
     # Its Service or Secret could not be made.
     refused: bool = False
-    # Since when some pods run, while others have a node but have not started.
+    # Since when it has held some pods, while others wait for something other than room.
     uneven_since: datetime | None = None
 
     def update(self, attempt: Attempt, job: JobView | None, pods: list[PodView]) -> None:
@@ -53,6 +55,8 @@ class Ranks:
         def is_missing(rank: int) -> bool:
             if pod := self.pods.get(rank):
                 return pod.uid not in present and pod.termination is None
+            if any(pod.name == attempt.pod for pod in self.gated) and rank == 0:
+                return False
             had_pod = attempt.nodes or (rank == 0 and attempt.pod) or (job and rank in job.ended_ranks)
             return bool(had_pod or job is None or job.finished)
 
@@ -87,10 +91,16 @@ class Ranks:
     @property
     def failed(self) -> list[PodView]:
         """The pods that ended by a fault of their own, or because another pod had."""
+        ends = [
+            (pod, end) for pod in self.pods.values() if (end := pod.termination) and (end.code or end.failure)
+        ]
+        first = min((end.time for _, end in ends if end.time and not end.interruption), default=None)
+        # A kubelet may tell of an exit so late that we have asked it to stop the pod in the meantime.
         return [
             pod
-            for pod in self.pods.values()
-            if (ended := pod.termination) and not ended.interruption and (ended.code or ended.failure)
+            for pod, end in ends
+            if not end.interruption
+            or (pod.was_only_stopped and end.code != _SIGTERM and first and end.time and end.time <= first)
         ]
 
     @property

@@ -22,6 +22,7 @@ from rlsweep.cluster.kube.resources import (
 )
 from rlsweep.cluster.workloads.multi_pod_manifest import TOKEN_KEY, secret_name
 from rlsweep.cluster.workloads.views import JobView
+from rlsweep.cluster.workloads.wait_causes import refusal
 
 
 class Services:
@@ -29,7 +30,15 @@ class Services:
         self._kube, self._namespace = kube, namespace
 
     async def create(self, job: JobView, with_token: bool) -> Cause | None:
-        """Create whatever is missing. Raises ApiError if that is refused."""
+        """Create whatever is missing, or say why that cannot be done."""
+        try:
+            return await self._create(job, with_token)
+        except ApiError as error:
+            if not error.refused:
+                raise
+            return refusal(str(error))
+
+    async def _create(self, job: JobView, with_token: bool) -> Cause | None:
         # A full quota refuses even what exists already, so look first.
         service = await self._find(job)
         if service and controller_of(service) != job.uid:

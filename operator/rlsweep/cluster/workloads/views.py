@@ -95,6 +95,11 @@ class PodView(View):
         """It belongs to no attempt yet, and cannot start until we let it."""
         return GATE in self.gates
 
+    @property
+    def was_only_stopped(self) -> bool:
+        """We have stopped it, and nothing else has disturbed it."""
+        return self.stopping and not (self.taken_at or self.exit_unseen or self.lost_at)
+
     def after(self, earlier: Self) -> Self:
         """A pod that is deleted after its trainer has exited was not interrupted."""
         running = self.start_time and not self.termination

@@ -1,0 +1,76 @@
+"""What podsPerTrial changes in a Job, and how its pods share a command's folder."""
+
+import concurrent.futures
+import json
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from rlsweep.cluster.kube.resources import TRIAL_UID_LABEL
+from rlsweep.cluster.workloads.multi_pod_manifest import MODULE, spread_over_pods
+from rlsweep.cluster.workloads.pod_template import BadTemplate
+from rlsweep.runtime import standalone
+from rlsweep.runtime.setup import Program
+from rlsweep.runtime.standalone.trial_folder import make_trial_folder
+
+
+def spread(name="a-0", **trainer):
+    container = {"name": "trainer", "env": [], "command": ["python", "-m", "rlsweep_trainer"]} | trainer
+    template = {"metadata": {"labels": {}}, "spec": {"containers": [container]}}
+    job = {
+        "metadata": {"name": name, "labels": {TRIAL_UID_LABEL: "uid"}},
+        "spec": {"backoffLimit": 0, "template": template},
+    }
+    spread_over_pods(job, 64, bundled=True)
+    return job["metadata"]["name"], container
+
+
+def test_every_job_has_a_name_of_its_own_that_suits_a_service_and_a_hostname():
+    given = ["a-b-0", "a.b-0", "1-0", "x" * 50 + "-999999-a9999", "y" + "x" * 49 + "-999999-a9999"]
+    names = [spread(name)[0] for name in given]
+    assert len(set(names)) == len(given) and names[0] == given[0]
+    assert all(re.fullmatch(r"[a-z][a-z0-9-]{0,62}", f"{name}-63") for name in names)
+
+
+def test_a_command_from_the_pod_template_cannot_train_in_every_pod():
+    assert spread()[1]["command"] == ["python", "-m", MODULE]
+    _, trainer = spread(command=["sh", "-c"], args=["setup && exec python -m rlsweep_trainer"])
+    assert trainer["args"] == [f"setup && exec python -m {MODULE}"]
+    with pytest.raises(BadTemplate, match=MODULE):
+        spread(command=["/start.sh"])
+
+
+def test_a_variable_from_the_pod_template_keeps_its_value():
+    own = {"name": "PET_MASTER_PORT", "value": "1234"}
+    assert [each for each in spread(env=[own])[1]["env"] if each["name"] == own["name"]] == [own]
+
+
+def test_many_pods_may_prepare_one_folder_at_once(tmp_path):
+    def prepare(number):
+        make_trial_folder(tmp_path / str(number // 8), "owner", {"params.json": "{}"})
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(prepare, range(200)))
+    assert {file.name for file in tmp_path.glob("*/*")} == {"params.json", ".rlsweep-owner"}
+
+
+def test_only_the_first_pod_copies_code_and_reports_checkpoints(tmp_path):
+    code, folder = tmp_path / "code", tmp_path / "trial"
+    code.mkdir(), folder.mkdir()
+    (code / "train.sh").write_text(
+        "echo 1 > model-$NODE_RANK.pt; until [ -e model-0.pt -a -e model-1.pt ]; do sleep 0.1; done"
+    )
+    program = Program(reports="JSON", metrics=[], in_trial_dir=True, checkpoint_files="*.pt")
+    env = os.environ | {"RLSWEEP_TRIAL_DIR": str(folder), "RLSWEEP_POD_GROUP": "1"}
+    env["RLSWEEP_PROGRAM"] = json.dumps(program.to_dict())
+    command = [sys.executable, "-S", f"{standalone.__path__[0]}/start.py", "sh", "train.sh"]
+    pods = [
+        subprocess.Popen(command, cwd=code, env=env | {"NODE_RANK": rank}, stdout=subprocess.PIPE)
+        for rank in "10"
+    ]
+    second, first = (pod.communicate(timeout=60)[0] for pod in pods)
+    assert [pod.returncode for pod in pods] == [0, 0] and b"checkpoint" in first and second == b""
+    assert not (folder / "train.sh").exists()
