@@ -134,7 +134,7 @@ def test_an_editable_package_outlives_the_attempt_that_installed_it(tmp_path):
             pod.add(
                 entry(pod, tag, {}, str(code), f"{pod.scratch}/code", trainable="mine:train", pip=["-e ."])
             )
-            assert pod.exit_of(tag)["code"] == 0, pod.output(tag)
+            assert pod.exit_of(tag)["code"] == 0, "\n".join(pod.output(tag))
     assert sum(b"installing trainer.pip" in line for line in pod.log) == 1
 
 

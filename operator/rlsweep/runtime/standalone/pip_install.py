@@ -80,7 +80,8 @@ class Environment:
         protocol.say("installing trainer.pip")
         shutil.rmtree(self.folder, ignore_errors=True)
         _run([self._python, "-m", "venv", *["--without-pip"] * self._has_pip, str(self.folder)], lock)
-        inherited = "".join(f"{entry}\n" for entry in self._path)
+        # To build a package, pip hides whatever a .pth file names, so it must not name the standard library.
+        inherited = "".join(f"{entry}\n" for entry in self._path if not _is_standard_library(Path(entry)))
         (_site_folder(self.folder) / "rlsweep-image.pth").write_text(inherited, "utf-8")
         with contextlib.suppress(FileNotFoundError):
             shutil.copyfile(Path(self._prefix, "pip.conf"), self.folder / "pip.conf")
@@ -102,6 +103,10 @@ def activate(folder: Path) -> None:
     site = os.environ[protocol.PACKAGES_VARIABLE] = str(_site_folder(folder))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), site]))
     os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(folder / "bin")])
+
+
+def _is_standard_library(entry: Path) -> bool:
+    return entry.name == "lib-dynload" or (entry / "os.py").exists()
 
 
 def _site_folder(folder: Path) -> Path:
