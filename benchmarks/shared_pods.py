@@ -96,7 +96,7 @@ def wait(thing: str) -> None:
 
 
 def handover(shared: int | None) -> float:
-    """Each trial reports once. A container's exit time is cut to seconds, so its last line stands for it."""
+    """A container's exit time is cut to whole seconds, so it is rounded up, which favours the default."""
     with sweep(shared, trainer=RLLIB, config=TINY, stop={"step": 1}, parameters=grid(4, "seed")) as thing:
         wait(thing)
         lines = lines_of(thing)
@@ -108,10 +108,8 @@ def handover(shared: int | None) -> float:
                     exits.setdefault(parts[0], at)
             ends = list(exits.values())
         else:
-            logs = (
-                kubectl("logs", "--timestamps", "--tail=1", p["metadata"]["name"]) for p in pods_of(thing)
-            )
-            ends = [seconds(log.split()[0]) for log in logs]
+            states = (pod["status"]["containerStatuses"][0]["state"] for pod in pods_of(thing))
+            ends = [seconds(state["terminated"]["finishedAt"]) + 1 for state in states]
     return statistics.mean(min(at for at in reports if at > end) - end for end in ends[:-1])
 
 
