@@ -85,13 +85,17 @@ def test_a_pod_refuses_to_open_a_cluster_without_a_token(tmp_path):
             assert "RAY_AUTH_MODE" in pods.failures(rank)[0].message
 
 
-def test_pods_that_never_meet_say_so_and_then_fail(monkeypatch, capsys):
+def test_pods_that_never_meet_say_so_and_then_fail(monkeypatch, capfd):
     now = [0]
     monkeypatch.setattr(groups.time, "monotonic", lambda: now[0])
     meeting = groups.Meeting()
     for now[0] in (5, 61, 62):
         meeting.still_waiting("pod 1 is missing")
-    assert capsys.readouterr().err.count("pod 1 is missing") == 1
+    out, err = capfd.readouterr()
+    assert (out, err.count("pod 1 is missing")) == ("", 1)
+    for now[0] in range(120, 600, 60):
+        meeting.still_waiting("pod 1 is missing")
+    assert capfd.readouterr().out.count("PodsNotConnected") == 1
     now[0] = 3600
     with pytest.raises(Failure, match=r"pod 1 is missing.*NetworkPolicy") as raised:
         meeting.still_waiting("pod 1 is missing")

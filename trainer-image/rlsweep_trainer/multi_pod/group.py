@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 from rlsweep.api import reasons
+from rlsweep_trainer import output
 from rlsweep_trainer.failures import Failure, InvalidConfig
 
 _POD_IP = "RLSWEEP_POD_IP"
@@ -14,6 +15,8 @@ _POD_IP = "RLSWEEP_POD_IP"
 # off from each other. No pod can tell the two apart.
 _MEETING_SECONDS = 30 * 60
 _REMINDER_SECONDS = 60
+# A warning stays on the Trial, so an ordinary image pull should not cause one.
+_REMINDERS_BEFORE_WARNING = 5
 _CURE = "if all of the trial's pods are running, let them reach DNS and each other in any NetworkPolicy"
 
 
@@ -59,11 +62,13 @@ class Meeting:
         self._reminders = 0
 
     def still_waiting(self, problem: str) -> None:
-        """Logs `problem` once a minute, and in the end raises it."""
+        """Logs `problem` once a minute, later also as a warning, and in the end raises it."""
         waited = time.monotonic() - self._start
         if waited > _MEETING_SECONDS:
             message = f"after {_MEETING_SECONDS // 60} minutes, {problem}; {_CURE}"
             raise Failure(reasons.PODS_NOT_CONNECTED, message)
         if waited // _REMINDER_SECONDS > self._reminders:
             self._reminders += 1
-            say(f"after {waited:.0f} s, {problem}; {_CURE}")
+            say(message := f"after {waited:.0f} s, {problem}; {_CURE}")
+            if self._reminders == _REMINDERS_BEFORE_WARNING:
+                output.warn(reasons.PODS_NOT_CONNECTED, message)
