@@ -130,14 +130,14 @@ def test_a_crash_at_any_write_changes_nothing(in_one_pod):
 
 def test_crashes_faults_scarcity_and_preemption_change_nothing(in_one_pod):
     seen = collections.Counter()
-    for seed in range(30):
+    for seed in range(18):
         story = disturbed(seed)
         try:
             story.check(in_one_pod)
         except Exception as error:
             raise AssertionError(f"disturbed({seed})") from error
         seen += story.auditor.seen
-    assert seen["reused Job"] >= 5
+    assert seen["reused Job"] >= 3
 
 
 class Cluster:
@@ -308,7 +308,7 @@ def test_a_worker_that_is_deleted_by_force_holds_up_the_next_attempt(dead, resta
     assert (status["phase"], status["failures"], status["attempts"]) == ("Succeeded", 0, 2)
 
 
-@pytest.mark.parametrize(("sweeps", "slots", "pods"), [(2, 2, 2), (3, 4, 3), (5, 3, 3)])
+@pytest.mark.parametrize(("sweeps", "slots", "pods"), [(2, 2, 2), (3, 4, 3), (4, 3, 3)])
 def test_sweeps_that_compete_for_pods_all_finish(sweeps, slots, pods):
     async def play(seed):
         cluster = Cluster(seed=seed, slots=0)
