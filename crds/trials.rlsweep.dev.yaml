@@ -267,6 +267,9 @@ spec:
                 description: With trialsPerPod, its finished attempts' share of their pods' time. Each second is
                   split among the trials that ran in it.
                 type: number
+              alone:
+                description: True if it gets a pod to itself, because a pod that it shared has failed.
+                type: boolean
               sharedPods:
                 additionalProperties:
                   type: string
@@ -373,9 +376,6 @@ spec:
                     items:
                       type: string
                     type: array
-                  alone:
-                    description: True if it shares its pod with no other trial, because its last pod failed.
-                    type: boolean
                   cursor:
                     description: How far its log has been read.
                     type: string

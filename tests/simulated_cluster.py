@@ -87,6 +87,7 @@ class Server:
         # For shared pods: what is entered while each attempt runs, the seconds that the kubelet may take to
         # show an annotation, and the pods that the kernel has killed.
         self.shared_attempt = lambda pod, tag, env: contextlib.nullcontext()
+        self.last_words = {}
         self.annotation_delays, self.out_of_memory = (0, 0, 0.5), set()
         # By pod, the Event that stands for SIGTERM.
         self.running = {}
@@ -286,6 +287,7 @@ class Server:
         else:
             code = await self.program(env, write, self.running[name])
         reason = {"reason": "OOMKilled"} if name in self.out_of_memory else {}
+        reason |= {"message": self.last_words[name]} if name in self.last_words else {}
         del self.running[name]
         show(
             "Failed" if code else "Succeeded",

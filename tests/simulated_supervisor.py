@@ -44,6 +44,10 @@ class Supervisor:
                     self.stopping.is_set() or self.listed.get("close") or self.now() > busy_at + IDLE_SECONDS
                 ):
                     self._repeat()
+                    last = [
+                        self.events.get(entry["tag"], (None, b""))[1] for entry in self.listed["attempts"]
+                    ]
+                    self.server.last_words[self.pod["metadata"]["name"]] = b"".join(last).decode()
                     return 0
         finally:
             for task, _ in self.running.values():

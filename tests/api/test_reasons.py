@@ -30,4 +30,4 @@ def test_the_launcher_repeats_our_constants_exactly():
     """It runs in the user's own Python, so it cannot import them."""
     ours = vars(reasons) | vars(reports) | vars(supervisor)
     repeated = {name: value for name, value in vars(protocol).items() if name.isupper() and name in ours}
-    assert len(repeated) == 12 and repeated == {name: ours[name] for name in repeated}
+    assert len(repeated) == 13 and repeated == {name: ours[name] for name in repeated}

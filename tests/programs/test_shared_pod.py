@@ -256,9 +256,21 @@ def test_a_pod_whose_memory_is_held_by_no_attempt_gives_its_attempts_back(tmp_pa
         for tag in pod.entries:
             pod.wait_for_line(tag, "ready")
         (tmp_path / "cgroup/memory.current").write_text(f"{399 * MIB}\n")
-        assert pod.end() == 0
-    ends = {events[0].get("stopped") or events[0]["failure"]["reason"] for events in pod.exits.values()}
-    assert ends == {"OutOfMemory", "pod"}
+        assert pod.end() == 1
+    assert [(events[0]["stopped"], events[0].get("failure")) for events in pod.exits.values()] == [
+        ("pod", None)
+    ] * 2
+
+
+def test_writing_into_the_shared_working_directory_is_warned_of_and_exits_outlast_the_log(tmp_path):
+    with command_pod(tmp_path, exits=str(tmp_path / "exits")) as pod:
+        warned = []
+        for tag, script in {"0.1.a": "touch .cache", "1.1.a": "touch model.pt; exit 3"}.items():
+            pod.add(pod.command(tag, "sh", "-c", script))
+            warned.append(any("SharedWorkingDir" in line and "model.pt" in line for line in pod.output(tag)))
+        pod.add(close=True)
+        assert (pod.end(), warned) == (0, [False, True])
+    assert (tmp_path / "exits").read_bytes() == b"".join(pod.log[-2:]) and b'"code":3' in pod.log[-1]
 
 
 LOGS_AND_SAVES = """

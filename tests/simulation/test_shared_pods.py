@@ -2,12 +2,17 @@
 
 import asyncio
 import dataclasses
+import itertools
 import json
 import random
 
 import pytest
 
 from rlsweep.cluster.attempt_list import LIST_ANNOTATION
+from rlsweep.cluster.attempt_reader import AttemptReader
+from rlsweep.cluster.kube.resources import ApiError
+from rlsweep.cluster.workloads.shared_log import PodLog
+from simulated_cluster import FaultyKube
 from simulated_supervisor import IDLE_SECONDS
 from simulation.plots import THREE_TRIALS, draw
 from simulation.story import Story, run
@@ -87,7 +92,7 @@ def test_crashes_faults_evictions_and_late_annotations_change_nothing():
 
 
 def test_only_the_trial_that_kills_its_pod_is_blamed():
-    story = Story(sharing(PLAIN, 3, steps=12, parallelism=3))
+    story = Story(sharing(PLAIN, 3, steps=12, parallelism=3, maxTrials=7, retries=3))
     honest = story.program
 
     async def program(env, write, stopping):
@@ -100,7 +105,8 @@ def test_only_the_trial_that_kills_its_pod_is_blamed():
     run(story.play())
     assert not story.auditor.violation
     outcomes = [(status["reason"], status["failures"]) for status in statuses(story)]
-    assert outcomes == [("Completed", 0), ("OutOfMemory", 2), ("Completed", 0)]
+    assert outcomes.pop(1) == ("OutOfMemory", 4) and set(outcomes) == {("Completed", 0)}
+    assert sum(status["attempts"] for status in statuses(story)) == 5 + 6 + 2
 
 
 @pytest.mark.parametrize("edit", [{"resources": {"limits": {"cpu": 2}}}, {"trialsPerPod": 3}])
@@ -198,14 +204,75 @@ def test_large_configs_take_turns_in_the_annotation():
     assert 180_000 < max(sizes)[0] < 256 * 1024 and max(sizes)[1] == 4
 
 
-def test_a_deleted_trial_is_stopped_and_its_neighbour_is_not():
-    story = Story(sharing(PLAIN, steps=40, maxTrials=2))
+def test_a_deleted_trial_that_hangs_is_stopped_and_its_neighbour_is_not():
+    story = Story(sharing(PLAIN, maxTrials=2))
+
+    async def program(env, write, stopping):
+        write('RLSWEEP {"step": 3, "metrics": {"score": 1}}')
+        await stopping.wait()
+        return 143
+
+    story.server.program = program
 
     async def play():
         await all_running(story, 2)
         story.server.remove("trials", next(iter(story.server.objects["trials"])))
-        await asyncio.sleep(10)
+        await asyncio.sleep(70)
 
     run(play())
     [log] = story.server.logs.values()
     assert {line.split()[1][0] for line in log if " exit " in line} == {"0"}
+
+
+@pytest.mark.parametrize(("kind", "method"), [(PodLog, "_sort"), (AttemptReader, "_read")])
+@pytest.mark.parametrize("nth", [7, 16])
+def test_an_error_of_our_own_while_reading_loses_no_line(monkeypatch, caplog, kind, method, nth):
+    real, calls = getattr(kind, method), itertools.count()
+    monkeypatch.setattr(kind, method, lambda *given: 1 / 0 if next(calls) == nth else real(*given))
+    Story(sharing(PLAIN)).tell()
+    assert len(caplog.records) == 1
+    caplog.clear()
+
+
+def test_trials_whose_log_cannot_be_read_end_by_the_termination_message(monkeypatch):
+    async def log(*_):
+        await asyncio.sleep(0.01)
+        raise ApiError(500, "the kubelet cannot be reached")
+        yield
+
+    monkeypatch.setattr(FaultyKube, "log", log)
+    story = Story(sharing(PLAIN, maxTrials=2))
+    run(story.play())
+    assert [(status["reason"], status["attempts"]) for status in statuses(story)] == [("NoMetric", 1)] * 2
+
+
+def test_pods_that_are_deleted_before_they_start_are_backed_off_from():
+    story = Story(sharing(PLAIN))
+
+    async def delete(name, pod):
+        story.server.delete_pod(name)
+
+    story.server._run_pod = delete
+
+    async def play():
+        sweep = story.begin()
+        await until(lambda: (condition(sweep, "Stalled") or {}).get("reason") == "BackingOff", 15)
+        await asyncio.sleep(300)
+
+    run(play())
+    assert 5 < len(story.server.objects["jobs"]) < 15
+
+
+def test_a_pod_that_cannot_start_costs_one_attempt():
+    story = Story(sharing(PLAIN, 4, maxTrials=4, parallelism=4, retries=0))
+    real = story.server._run_pod
+
+    async def fail_once(name, pod):
+        story.server._run_pod = real
+        state = {"terminated": {"exitCode": 128, "reason": "StartError"}}
+        pod["status"] = {"phase": "Failed", "containerStatuses": [{"name": "trainer", "state": state}]}
+        story.server.put("pods", pod)
+
+    story.server._run_pod = fail_once
+    run(story.play())
+    assert [status["reason"] for status in statuses(story)] == ["CannotLaunch", *["Completed"] * 3]

@@ -137,9 +137,6 @@ class Attempt(Model):
     pod: str | None = Field(None, description="The name of its pod.")
     node: str | None = Field(None, description="The node that its pod was given.")
     nodes: list[str] | None = Field(None, description="With podsPerTrial, the node of each pod, by rank.")
-    alone: bool | None = Field(
-        None, description="True if it shares its pod with no other trial, because its last pod failed."
-    )
     cursor: str | None = Field(None, description="How far its log has been read.")
     waiting: Cause | None = Field(None, description="Why it cannot start, or cannot finish.")
     withdrawn: Cause | None = Field(None, description="Why it is being stopped, to be resumed later.")
@@ -195,6 +192,9 @@ class TrialStatus(Model):
         None,
         description="With trialsPerPod, its finished attempts' share of their pods' time. Each second is "
         "split among the trials that ran in it.",
+    )
+    alone: bool | None = Field(
+        None, description="True if it gets a pod to itself, because a pod that it shared has failed."
     )
     shared_pods: dict[str, str] | None = Field(
         None, description="With trialsPerPod, the pod of each of its latest attempts, by their number."

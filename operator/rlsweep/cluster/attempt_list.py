@@ -18,8 +18,9 @@ def tag_of(trial: Trial, number: int) -> str:
     return f"{trial.spec.index}.{number}.{trial.metadata.uid[-4:]}"
 
 
-def is_same_trial(tag: str, other: str) -> bool:
-    return tag.split(".")[::2] == other.split(".")[::2]
+def trial_of(tag: str) -> tuple[str, ...]:
+    """What the tags of all of a trial's attempts have in common."""
+    return tuple(tag.split(".")[::2])
 
 
 def size_of(launch: JsonObject | None) -> int:

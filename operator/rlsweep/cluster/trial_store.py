@@ -63,6 +63,12 @@ class TrialStore:
         self.changed(trial, urgent=False)
         self._unstored[trial.name].due = self._context.now()
 
+    def write_again(self, trial: Trial) -> None:
+        """Even if nothing has changed. The write fails if the Trial has been deleted."""
+        stored = self._stored[trial.name]
+        stored.digests += stored.digests[-1:]
+        self.changed(trial, urgent=False)
+
     def set_waiting(self, trial: Trial, cause: Cause | None) -> None:
         assert trial.status.attempt
         old = trial.status.attempt.waiting

@@ -65,7 +65,6 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
     status.attempt = Attempt(number=status.attempts, template=template_hash(spec), creation_time=now)
     status.attempt.goal = spec.scoring_of(trial.spec).goal if spec.trainer.bundled else None
     status.attempt.provenance = code_versions.intended(spec)
-    status.attempt.alone = status.reason == reasons.SHARED_POD_FAILED or None
     status.not_before = None
     rewind(status, spec.scoring)
     drop_discarded_rungs(status)
@@ -165,10 +164,13 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
         interruption = Cause(reason=reasons.REPORTS_LOST, message="its reports were lost, so it runs again")
 
     if verdict and verdict.phase == "Pending":
+        status.alone = None
         pbt.pause(trial)
     elif verdict:
         _conclude_once_judged(trial, spec, verdict, ending.time)
     elif interruption:
+        if ending.interruption and ending.interruption.reason == reasons.SHARED_POD_FAILED:
+            status.alone = True
         _queue_again(status, interruption, ending.time, backoff=attempt.withdrawn is None)
     elif ending.code == 0 and not ending.failure:
         verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it finished")

@@ -28,6 +28,7 @@ _DEGRADING = (
     reasons.CHECKPOINT_DAMAGED,
     reasons.CHECKPOINT_OVERWRITTEN,
     reasons.NO_CHECKPOINT_FILES,
+    reasons.SHARED_WORKING_DIR,
 )
 _SETBACKS_TO_STALL = 3
 SAMPLER_PATIENCE = timedelta(seconds=10)

@@ -41,14 +41,19 @@ class SharedLogs:
         else:
             with self._lock:
                 parts = self._by_tag(pod).get(tag, [])
+        missing = f"lines of {trial.name} are missing: its node has rotated the log of pod {pod}"
         for kind, text in parts:
             if kind == EXIT:
+                if not last and b'"lines":0' not in text:
+                    self._say(missing)
                 return
             if isinstance(kind, int) and kind > last:
                 if kind > last + 1:
-                    self._say(f"lines of {trial.name} are missing: its node has rotated the log of pod {pod}")
+                    self._say(missing)
                 last = kind
                 yield text + b"\n"
+        if not parts and trial.status.ended and number == trial.status.attempts and trial.status.start_time:
+            self._say(missing)
 
     def _sort(self, pod: str) -> dict[str, list[_Part]]:
         by_tag: dict[str, list[_Part]] = {}

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-from rlsweep.api import limits, reasons
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Attempt, Trial
-from rlsweep.cluster.attempt_list import is_same_trial, tag_of
+from rlsweep.cluster.attempt_list import tag_of
 from rlsweep.cluster.kube.client import in_batches
 from rlsweep.cluster.kube.log_stream import Cursor
 from rlsweep.cluster.kube.resources import Kind, Object
@@ -26,7 +26,8 @@ from rlsweep.cluster.workloads.pod_template import BadTemplate
 from rlsweep.cluster.workloads.shared_endings import ending_with_pod, own_ending
 from rlsweep.cluster.workloads.shared_log import AttemptLog, PodLog
 from rlsweep.cluster.workloads.shared_manifest import launch_entry, pod_hash
-from rlsweep.cluster.workloads.shared_pods import SharedPod, SharedPods
+from rlsweep.cluster.workloads.shared_placement import Open, Placer
+from rlsweep.cluster.workloads.shared_pods import SharedPods
 from rlsweep.cluster.workloads.shared_sender import ListSender
 from rlsweep.runtime.standalone.pod_protocol import STOP_POD
 
@@ -35,8 +36,6 @@ _SLOW = timedelta(seconds=10)
 # How long the log of a pod that has ended may keep us from knowing whether it started an attempt.
 _LOG_PATIENCE = timedelta(seconds=60)
 
-Open = tuple[Trial, Attempt]
-
 
 class SharedWorkload:
     def __init__(self, context: Context, trials: TrialStore, wake: Wake) -> None:
@@ -44,6 +43,7 @@ class SharedWorkload:
         self._namespace = trials.sweep.namespace or ""
         self._pods = SharedPods(context, self._namespace, trials.sweep.uid, wake)
         self._sender = ListSender(context, trials, self._pods, wake)
+        self._placer = Placer(context, trials, self._pods, self._log, wake)
         self._logs: dict[str, PodLog] = {}
         # By trial, the attempts without a pod that we were asked to start, and to stop.
         self._wanted: dict[str, int] = {}
@@ -51,7 +51,8 @@ class SharedWorkload:
         # What keeps the attempts from getting a pod, and those that wait for an earlier one of their trial.
         self._cause: Cause | None = None
         self._blocked: dict[str, Cause | None] = {}
-        self._creating = True
+        # Those of them that a pod is being started for, or that a queue is to admit.
+        self._awaiting_start: set[str] = set()
         # By tag, when we first saw that it had a pod, and that its pod had ended.
         self._placed_at: dict[str, datetime] = {}
         self._orphaned_at: dict[str, datetime] = {}
@@ -62,6 +63,10 @@ class SharedWorkload:
 
     async def relist(self) -> None:
         await self._pods.objects.relist()
+        for trial in self._trials.history.active.values():
+            # Deleting a Trial deletes no Job, so only a write shows that a quiet one is gone.
+            if trial.status.attempt and trial.status.attempt.pod:
+                self._trials.write_again(trial)
 
     def on_event(self, kind: Kind, body: Object, deleted: bool) -> list[tuple[str, str]]:
         self._pods.objects.see(kind, body, deleted)
@@ -71,7 +76,7 @@ class SharedWorkload:
         return attempt.pod is not None
 
     def is_being_created(self, trial: Trial, attempt: Attempt) -> bool:
-        return attempt.pod is None and self._creating
+        return attempt.pod is None and trial.name not in self._awaiting_start
 
     def is_in_queue(self, trial: Trial) -> bool:
         return False
@@ -101,7 +106,9 @@ class SharedWorkload:
                 placed.setdefault(attempt.pod, []).append((trial, attempt))
             elif attempt and self._wanted.get(trial.name) == attempt.number:
                 waiting.append((trial, attempt))
-        waiting = await self._place(sweep.spec, built_from, await self._unblocked(waiting), placed)
+        self._blocked = await self._placer.blocked(waiting)
+        waiting = [each for each in waiting if each[0].name not in self._blocked]
+        waiting = await self._placer.place(sweep.spec, built_from, waiting, placed)
         await self._trials.store()
         await in_batches(
             self._sender.send(
@@ -137,15 +144,20 @@ class SharedWorkload:
         # Nothing is awaited from here on, so the log cannot move between this answer and its use.
         log = None if pod and not pod.start_time else self._log(attempt.pod)
         own = log.watch(tag, Cursor.parse(attempt.cursor)) if log else None
+        if log and ended and not ended.node_lost:
+            waited = self._context.now() - self._orphaned_at.setdefault(tag, self._context.now())
+            # If the log has gone with its pod, it is better to train again what we did not read.
+            exits = ended.message if present and not present.deleted_by else ""
+            log.finish(exits, at_once=waited >= _LOG_PATIENCE and _is_stuck(log, ended))
         state.start_time = attempt.start_time or (own.start_time if own else None)
         exit = own.exit if own else None
         if exit and exit.stopped != STOP_POD:
             state.termination = own_ending(exit, attempt.pod)
         elif ended is None:
             state.waiting = state.waiting or self._why_not_started(tag, state, log)
-        elif self._is_read(tag, log, ended) or exit or state.start_time:
+        elif log is None or log.done or ended.node_lost or state.start_time or exit:
             listed = len(pod.listed.attempts) if pod else 0
-            state.termination = ending_with_pod(ended, attempt, log, exit, bool(state.start_time), listed)
+            state.termination = ending_with_pod(ended, trial, log, exit, bool(state.start_time), listed)
         else:
             state.waiting = self._why_not_started(tag, state, log)
         return state
@@ -182,22 +194,12 @@ class SharedWorkload:
             log.close()
 
     def _log(self, pod: str) -> PodLog:
-        if pod in self._logs and (crash := self._logs[pod].crash()):
-            del self._logs[pod]
-            raise crash
         if pod not in self._logs:
             self._logs[pod] = PodLog(
                 self._context.kube, self._namespace, pod, lambda: self._wake(self._context.now())
             )
+        self._logs[pod].raise_crash()
         return self._logs[pod]
-
-    def _is_read(self, tag: str, log: PodLog | None, ended: Termination) -> bool:
-        """Whether the log of a pod that has ended will tell us no more."""
-        if log is None or ended.node_lost:
-            return True
-        log.finish()
-        now = self._context.now()
-        return log.done or now >= self._orphaned_at.setdefault(tag, now) + _LOG_PATIENCE
 
     def _why_not_started(self, tag: str, state: AttemptState, log: PodLog | None) -> Cause | None:
         now = self._context.now()
@@ -211,53 +213,11 @@ class SharedWorkload:
         message = f"pod {state.pod} is running, but has not started the trial yet; it may still be importing"
         return Cause(reason=reasons.SLOW_START, message=message)
 
-    async def _unblocked(self, waiting: list[Open]) -> list[Open]:
-        """Those whose earlier attempts are known to have exited."""
-        self._blocked = {}
-        retried = [(trial, tag_of(trial, attempt.number)) for trial, attempt in waiting if attempt.number > 1]
-        for pod in [pod for pod in self._pods.all() if pod.running] if retried else ():
-            unended = pod.listed.by_tag.keys() - self._log(pod.name).exited
-            for trial, tag in retried:
-                if any(is_same_trial(tag, other) for other in unended):
-                    self._blocked[trial.name] = await node_trouble(self._context, pod)
-        return [each for each in waiting if each[0].name not in self._blocked]
-
-    async def _place(
-        self, spec: SweepSpec, built_from: str, waiting: list[Open], placed: dict[str, list[Open]]
-    ) -> list[Open]:
-        """Give attempts to pods, the fullest first, so that others can empty. Returns those left over."""
-        slots = spec.trials_per_pod or 1
-        pods = [pod for pod in self._pods.failed_unused() if pod.built_from == built_from]
-        for pod in self._pods.all() if waiting else ():
-            usable = pod.running and pod.built_from == built_from and not pod.listed.close
-            free = len(placed.get(pod.name, [])) < slots and not (pod.deleted_by or pod.stopping)
-            if usable and free and not await node_trouble(self._context, pod):
-                pods.append(pod)
-        pods.sort(key=lambda pod: (pod.running, -len(placed.get(pod.name, []))))
-        left: list[Open] = []
-        for trial, attempt in sorted(waiting, key=lambda each: not each[1].alone):
-            if host := next((p for p in pods if _has_room(placed.get(p.name, []), attempt, slots)), None):
-                self._give(trial, attempt, host)
-                placed.setdefault(host.name, []).append((trial, attempt))
-            else:
-                left.append((trial, attempt))
-        return left
-
-    def _give(self, trial: Trial, attempt: Attempt, pod: SharedPod) -> None:
-        cursor = self._log(pod.name).expect(tag_of(trial, attempt.number)) if pod.running else Cursor()
-        attempt.pod, attempt.node, attempt.cursor = pod.name, pod.node, str(cursor)
-        record = (trial.status.shared_pods or {}) | {str(attempt.number): pod.name}
-        latest = sorted(record, key=int)[-limits.LOGGED_ATTEMPTS :]
-        trial.status.shared_pods = {number: record[number] for number in latest}
-        self._trials.set_waiting(trial, None)
-        self._trials.changed(trial)
-        self._wake(self._context.now() + (GRACE if pod.running else timedelta()))
-
     async def _provide(
         self, sweep: Sweep, built_from: str, waiting: list[Open], placed: dict[str, list[Open]]
     ) -> None:
         slots, active = sweep.spec.trials_per_pod or 1, self._trials.history.active.values()
-        alone = sum(bool(attempt.alone) for _, attempt in waiting)
+        alone = sum(bool(trial.status.alone) for trial, _ in waiting)
         needed = alone + math.ceil((len(waiting) - alone) / slots)
         # A Job keeps its place in a queue for the trials that are about to need it.
         settled = sum(len(placed.get(p.name, [])) for p in self._pods.all() if p.running and not p.deleted_by)
@@ -268,8 +228,10 @@ class SharedWorkload:
         if cause != self._cause:
             self._cause = cause
             self._wake(self._context.now())
-        coming = self._pods.coming()
-        self._creating = len(coming) < needed or any(not (pod or job.suspended) for job, pod in coming)
+        made = sum(bool(pod or job.suspended) for job, pod in self._pods.coming())
+        self._awaiting_start = {trial.name for trial, _ in waiting[: made * slots]}
+        if waiting:
+            self._wake(self._context.now() + GRACE / 2)
 
     def _forget_pods(self, in_use: set[str]) -> None:
         for name in self._logs.keys() - in_use:
@@ -279,7 +241,6 @@ class SharedWorkload:
         self._pods.keep_finished(in_use)
 
 
-def _has_room(placed: list[Open], attempt: Attempt, slots: int) -> bool:
-    return not placed or (
-        len(placed) < slots and not any(a.alone for a in (attempt, *(a for _, a in placed)))
-    )
+def _is_stuck(log: PodLog, ended: Termination) -> bool:
+    """A pod that was deleted by force may still run, and its log stays open for as long as it does."""
+    return bool(log.follower.error) or ended.code is None

@@ -1,10 +1,10 @@
-"""How an attempt in a shared pod ended. It is blamed for the pod's failure only if no other can be."""
+"""How an attempt in a shared pod ended. It is blamed for the pod's failure only if it ran alone."""
 
 import dataclasses
 
 from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.trial import Attempt
+from rlsweep.api.trial import Trial
 from rlsweep.cluster.workloads.base import Termination
 from rlsweep.cluster.workloads.shared_log import Exited, PodLog
 from rlsweep.metrics.lines import printable
@@ -30,9 +30,11 @@ def own_ending(exit: Exited, pod: str) -> Termination:
 
 
 def ending_with_pod(
-    ended: Termination, attempt: Attempt, log: PodLog | None, exit: Exited | None, ran: bool, listed: int
+    ended: Termination, trial: Trial, log: PodLog | None, exit: Exited | None, ran: bool, listed: int
 ) -> Termination:
     """For an attempt that its pod's end has ended. `listed` is how many attempts the pod had been sent."""
+    attempt = trial.status.attempt
+    assert attempt
     if exit:
         result = dataclasses.replace(own_ending(exit, attempt.pod or ""), node_lost=ended.node_lost)
     else:
@@ -41,7 +43,7 @@ def ending_with_pod(
             seconds = max(0, (ended.time - attempt.start_time).total_seconds())
             result = dataclasses.replace(result, pod_seconds=seconds / max(1, listed))
     cause, own_fault = _cause(
-        ended, attempt, log, ran, exit is not None, alone=bool(attempt.alone) or listed <= 1
+        ended, f"pod {attempt.pod}", log, ran, exit is not None, alone=bool(trial.status.alone)
     )
     if own_fault:
         return dataclasses.replace(result, interruption=None, failure=cause)
@@ -49,9 +51,9 @@ def ending_with_pod(
 
 
 def _cause(
-    ended: Termination, attempt: Attempt, log: PodLog | None, ran: bool, exited: bool, alone: bool
+    ended: Termination, pod: str, log: PodLog | None, ran: bool, exited: bool, alone: bool
 ) -> tuple[Cause, bool]:
-    pod, failure = f"pod {attempt.pod}", ended.failure
+    failure = ended.failure
     if ended.interruption:
         return ended.interruption, False
     if failure and failure.reason == reasons.TIMED_OUT:

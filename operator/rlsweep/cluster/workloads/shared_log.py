@@ -58,8 +58,7 @@ class AttemptLog:
         return self._pod.follower.error
 
     def finish(self) -> None:
-        if self.exit is None:
-            self._pod.finish()
+        """It ends by itself, with the attempt's exit or with the pod's log."""
 
     def add(self, place: Cursor, text: bytes) -> None:
         if place.count > self.received.count:
@@ -98,13 +97,11 @@ class PodLog:
         self.exited: set[str] = set()
         # The supervisor's own last lines.
         self.tail: deque[str] = deque(maxlen=limits.LOG_TAIL_LINES)
-        self._finished = False
+        self._last_words: str | None = None
         self._task: asyncio.Task[None] | None = None
+        self.follower: LogFollower
+        self.done: bool
         self._read_from(b"")
-
-    @property
-    def done(self) -> bool:
-        return self._task is not None and self._task.done()
 
     def watch(self, tag: str, cursor: Cursor, again: bool = False) -> AttemptLog:
         """Collect the attempt's lines after `cursor`, going back in the log if it has to."""
@@ -120,12 +117,20 @@ class PodLog:
         self.attempts[tag] = AttemptLog(self, Cursor(self.follower.cursor.stamp))
         return self.attempts[tag].cursor
 
-    def finish(self) -> None:
-        self._finished = True
+    def finish(self, termination_message: str, at_once: bool) -> None:
+        """The pod has ended. Its message repeats the last exits, in case the log cannot be read."""
+        self._last_words = termination_message
         self.follower.finish()
+        if at_once and not self.done:
+            self.close()
+            self.cut_short = True
+            self._end()
 
-    def crash(self) -> BaseException | None:
-        return self._task.exception() if self._task and self._task.done() else None
+    def raise_crash(self) -> None:
+        """Raise any error that has ended the follower, and start another where it left off."""
+        if crash := self._crash:
+            self._read_from(min((each.received.stamp for each in self.attempts.values()), default=b""))
+            raise crash
 
     def close(self) -> None:
         if self._task:
@@ -135,11 +140,13 @@ class PodLog:
     def _read_from(self, stamp: bytes) -> None:
         self.close()
         # Whether the log may hold lines of an attempt, which shows that its supervisor did work.
-        self.was_used, self.cut_short = bool(stamp), False
+        self.was_used = bool(stamp)
+        self.done = self.cut_short = False
+        self._crash: BaseException | None = None
         # The first line with that timestamp has been read. Of the others, the numbers tell.
         cursor = Cursor(stamp, 1 if stamp else 0)
         self.follower = LogFollower(self._kube, self._namespace, self._pod, cursor, self._sort, self._lost)
-        if self._finished:
+        if self._last_words is not None:
             self.follower.finish()
         self._task = asyncio.create_task(self.follower.run())
         self._task.add_done_callback(self._ended)
@@ -180,7 +187,20 @@ class PodLog:
     def _lost(self, why: str) -> None:
         self.cut_short = True
 
-    def _ended(self, _: "asyncio.Task[None]") -> None:
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        if task is not self._task or task.cancelled():
+            return
+        if crash := task.exception():
+            self._crash = crash
+            self._wake()
+        else:
+            self._end()
+
+    def _end(self) -> None:
+        self.done = True
+        for line in (self._last_words or "").encode().splitlines():
+            if (parts := pod_protocol.split_line(line)) and parts[1] == pod_protocol.EXIT:
+                self._sort(line)
         for attempt in self.attempts.values():
             attempt.changed.set()
         self._wake()

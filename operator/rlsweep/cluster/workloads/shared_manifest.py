@@ -117,6 +117,7 @@ def _pod_settings(spec: SweepSpec, pod: Object, container: Object) -> Object:
         "slots": spec.trials_per_pod,
         "list": f"{_LIST_DIR}/list",
         "scratch": _SCRATCH_DIR,
+        "exits": container.get("terminationMessagePath", "/dev/termination-log"),
         "cpus": amounts_in(resources).get("cpu"),
         "gpus": int(count_gpus(resources)),
         "grace": pod.get("terminationGracePeriodSeconds"),

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from datetime import timedelta
 
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
@@ -25,6 +26,7 @@ from rlsweep.cluster.workloads.volumes import claim_of
 
 # All of the sweep's Jobs are alike, so they back off as one.
 _NEXT_JOB = "next"
+_LOST_TO_STALL, _LONGEST_PAUSE = 3, 60
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,9 @@ class SharedPods:
         self._number = 0
         # The uids of the Jobs that attempts have waited for.
         self._awaited: set[str] = set()
+        # Those that were coming in the last pass, and how many in a row lost their pod before it started.
+        self._were_coming: set[str] = set()
+        self._lost, self._not_before = 0, context.now()
 
     def all(self) -> list[SharedPod]:
         return self._pods.all()
@@ -111,12 +116,15 @@ class SharedPods:
         """Have `needed` pods coming, and at most `useful`. Returns what holds them up for `waiting`."""
         coming: list[tuple[SharedJob, SharedPod | None]] = []
         running = {pod.job for pod in self.all() if pod.running}
-        for job, pod in self.coming():
+        now_coming = self.coming()
+        self._count_lost(self._were_coming - {job.uid for job, _ in now_coming})
+        for job, pod in now_coming:
             if job.built_from == built_from and len(coming) < max(needed, useful):
                 coming.append((job, pod))
             elif job.uid not in running:
                 await self.objects.delete(job)
-        self._awaited.update(job.uid for job, _ in coming)
+        self._were_coming = {job.uid for job, _ in coming}
+        self._awaited |= self._were_coming
         if len(coming) >= needed or waiting is None:
             self._refusal = None
             self._refusals.forget(_NEXT_JOB)
@@ -126,6 +134,11 @@ class SharedPods:
             for job, pod in coming:
                 if cause := await self._wait_cause(job, pod, waiting):
                     return cause
+        if waiting and self._lost >= _LOST_TO_STALL and not self._refusal:
+            message = (
+                f"{self._lost} pods in a row were deleted before they started; see the namespace's Events"
+            )
+            return Cause(reason=reasons.BACKING_OFF, message=message)
         return self._refusal
 
     async def clean_up(self) -> None:
@@ -147,8 +160,20 @@ class SharedPods:
             if any(job.finished for job in self._jobs.of(uid)):
                 self.kept.add(uid, self._context.now())
 
+    def _count_lost(self, jobs: set[str]) -> None:
+        """Those Jobs are no longer coming. No attempt had been given to them, so none backs off for them."""
+        pods = [pod for pod in self.all() if pod.job in jobs] if jobs else []
+        if any(pod.start_time for pod in pods):
+            self._lost = 0
+        elif jobs - {pod.job for pod in pods if pod.termination and not pod.deleted_by}:
+            pause = min(2**self._lost - 1, _LONGEST_PAUSE)
+            self._lost, self._not_before = self._lost + 1, self._context.now() + timedelta(seconds=pause)
+
     async def _add(self, sweep: Sweep, trial: Trial, count: int) -> None:
         now = self._context.now()
+        if self._lost and now < self._not_before:
+            self._wake(self._not_before)
+            return
         if not self._refusals.may_ask(_NEXT_JOB, now):
             self._wake(self._refusals.retry_at)
             return
@@ -181,7 +206,9 @@ class SharedPods:
         except ApiError as error:
             self._number -= error.refused
             raise
-        self._awaited.add(self._jobs.see(reply).uid)
+        job = self._jobs.see(reply)
+        self._awaited.add(job.uid)
+        self._were_coming.add(job.uid)
         self._context.health.expect(JOBS, reply)
 
     async def _wait_cause(self, job: SharedJob, pod: SharedPod | None, trial: Trial) -> Cause | None:

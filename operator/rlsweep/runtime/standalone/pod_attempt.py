@@ -91,9 +91,9 @@ class Attempt:
         self._results = None
         self._told.setdefault("code", KILLED)
 
-    def finish(self) -> dict[str, Any]:
-        """Pass on the last of its output. Returns the fields of its exit event."""
-        self.output.finish(self.pipe)
+    def finish(self, note: bytes) -> dict[str, Any]:
+        """Pass on the last of its output, after our `note`. Returns the fields of its exit event."""
+        self.output.finish(self.pipe, note)
         for descriptor in self.descriptors:
             os.close(descriptor)
         self.pipe = self._results = None

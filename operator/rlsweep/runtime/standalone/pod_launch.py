@@ -39,6 +39,7 @@ class Pod:
         self.grace: float = given.get("grace", 30)
         self.idle_seconds: float = given.get("idleSeconds", 15)
         self.cgroup: str = given.get("cgroup", CGROUP_ROOT)
+        self.exits_file: str | None = given.get("exits")
         self.arguments = arguments
         self.inherited = dict(os.environ)
         gpus = shares.visible_gpus(int(given.get("gpus") or 0))
@@ -72,6 +73,7 @@ class Launch:
         program = json.loads(self.env.get(protocol.PROGRAM_VARIABLE, "{}"))
         self.any_line_may_report = program.get("reports") == "KeyValue"
         self.requirements: list[str] | None = program.get("pip")
+        self.shares_work_dir = bool(program) and not (self.work_dir or program.get("inTrialDir"))
 
 
 def _temp_root(env: dict[str, str], scratch: str) -> str:

@@ -40,7 +40,7 @@ class MemoryGuard:
             used = {keeper: sum(map(pod_processes.memory_of, pids)) for keeper, pids in processes.items()}
             if not any(used.values()) or not self._stays_full(len(running), sum(used.values())):
                 return
-            if self._victim and memory.in_files() - sum(used.values()) > memory.used / 2:
+            if memory.in_files() - sum(used.values()) > memory.used / 2:
                 protocol.say("the pod ends, because files in /dev/shm or another volume fill its memory")
                 self.gave_up = True
                 return

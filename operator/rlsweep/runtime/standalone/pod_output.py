@@ -86,8 +86,9 @@ class Output:
     def hurry(self, now: float) -> None:
         self._budget, self._rate, self.read_at = BURST_BYTES, BYTES_PER_SECOND * _STOPPING_FACTOR, now
 
-    def finish(self, pipe: int | None) -> None:
+    def finish(self, pipe: int | None, note: bytes = b"") -> None:
         """Pass on what is left in the pipe, whatever the budget."""
+        self._take(note)
         try:
             for _ in range(_LAST_READS):
                 if pipe is None or not (data := os.read(pipe, _CHUNK)):

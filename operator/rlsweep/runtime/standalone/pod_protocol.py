@@ -13,6 +13,7 @@ The supervisor is told about its pod in RLSWEEP_POD, as JSON:
     ownWorkDir   If true, the Sweep has code, and each attempt gets a working directory of its own.
     grace        Seconds from an attempt's SIGTERM to its SIGKILL. 30 if absent.
     idleSeconds  It exits once nothing has run for this long, or twice as long at first. 15 if absent.
+    exits        The termination message's file. It gets as many of the listed `exit` lines as fit.
     cgroup       Where the container's cgroups are mounted. /sys/fs/cgroup if absent.
 
 The operator keeps the whole list in an annotation of the pod, as {"attempts": [ENTRY, ...], "close": BOOL}.

@@ -17,11 +17,14 @@ from .pod_list import AttemptList
 from .pod_memory import Memory
 from .pod_memory_guard import MemoryGuard
 from .pod_protocol import EXIT, START, STOP_ASKED, STOP_POD, event_line
+from .pod_shared_folder import SharedFolder
 
 _POLL_SECONDS = 0.02
 _REPEAT_SECONDS = 5
 # The kubelet kills the whole pod after the same grace period, and the exit events must be out by then.
 _GOODBYE_SECONDS = 2
+# The most that a kubelet keeps of a termination message.
+_EXITS_BYTES = 4096
 _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -32,6 +35,7 @@ class Supervisor:
         # The exit event of every attempt that has ended, which also keeps it from starting again.
         self._ended: dict[str, bytes] = {}
         self._ending = False
+        self._shared_folder = SharedFolder()
         self._guard = MemoryGuard(self._memory)
         self._repeat_at = self._exit_at = 0.0
         # The pod's time is accounted for up to this moment.
@@ -57,9 +61,11 @@ class Supervisor:
             waiting = self._waiting()
             if waiting and not self._ending and can_fork():
                 self._start_some(waiting, starter)
+            elif waiting:
+                self._exit_at = now + self._pod.idle_seconds
             if not self._running and (self._ending or now >= self._exit_at or self._is_closed()):
                 self._say_goodbye()
-                return 0
+                return int(self._guard.gave_up)
             self._wait_and_read()
 
     def _listen(self) -> None:
@@ -173,7 +179,7 @@ class Supervisor:
     def _finish(self, attempt: Attempt) -> None:
         self._count_time()
         del self._running[attempt.tag]
-        fields = attempt.finish()
+        fields = attempt.finish(self._shared_folder.warning(attempt.launch))
         by_others = fields["code"] == KILLED and not attempt.killed
         if by_others and self._memory.claim_kernel_kill(attempt.kernel_kills):
             fields |= pod_keeper.failure_fields(self._memory.failure())
@@ -211,3 +217,11 @@ class Supervisor:
         self._repeat_events(starts=False)
         for tag in self._waiting():
             self._end_without_running(tag, STOP_ASKED if self._list.entries[tag].get("stop") else STOP_POD)
+        if self._pod.exits_file:
+            lines, room = [], _EXITS_BYTES
+            for line in (self._ended[tag] for tag in self._list.entries):
+                if len(line) <= room:
+                    lines.append(line)
+                    room -= len(line)
+            with contextlib.suppress(OSError), open(self._pod.exits_file, "wb") as file:
+                file.writelines(lines)

@@ -31,6 +31,7 @@ WANDB_CONFIG, AGENT_FILE = ".rlsweep-wandb.json", ".rlsweep-args.json"
 BAD_REPORT, CANNOT_LAUNCH, CHECKPOINT_MISSING = "BadReport", "CannotLaunch", "CheckpointMissing"
 INSTALL_FAILED, SETUP_FAILED = "InstallFailed", "SetupFailed"
 CHECKPOINT_OVERWRITTEN, OUT_OF_MEMORY = "CheckpointOverwritten", "OutOfMemory"
+SHARED_WORKING_DIR = "SharedWorkingDir"
 STORAGE_FULL, STORAGE_NOT_WRITABLE = "StorageFull", "StorageNotWritable"
 
 
