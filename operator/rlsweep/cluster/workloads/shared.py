@@ -186,6 +186,8 @@ class SharedWorkload:
         await self._pods.clean_up()
 
     async def trim(self, wait: bool) -> None:
+        if wait:
+            await self._pods.leave_queue()
         await self._pods.kept.trim(wait)
 
     def close(self) -> None:

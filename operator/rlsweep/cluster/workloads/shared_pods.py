@@ -1,5 +1,6 @@
 """A sweep's shared pods: keeps as many coming as its trials need, and removes what is left of old ones."""
 
+import asyncio
 import dataclasses
 from dataclasses import dataclass
 from datetime import timedelta
@@ -151,6 +152,17 @@ class SharedPods:
             ):
                 await self.objects.stop(pod)
             self._pods.touched.discard(name)
+
+    async def leave_queue(self) -> None:
+        """At the sweep's end. A queue may take a Job back while its pod exits, and would start it again."""
+        if not any(job.queued_by_kueue and not job.finished for job in self._jobs.all()):
+            return
+        await asyncio.sleep(GRACE.total_seconds())
+        await self.objects.relist()
+        ending = {pod.job for pod in self.all() if pod.listed.close and not pod.deleted_by}
+        for job in self._jobs.all():
+            if not job.finished and (job.suspended or job.uid not in ending):
+                await self.objects.delete(job)
 
     def keep_finished(self, in_use: set[str]) -> None:
         """`in_use` names the pods whose logs are still needed."""
