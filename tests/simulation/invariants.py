@@ -87,6 +87,8 @@ class Auditor:
 
     def _check_sweep(self, sweep):
         status, generation = sweep.get("status", {}), sweep["metadata"]["generation"]
+        running = status.get("trials", {}).get("running", 0)
+        assert running <= self.plot.spec["parallelism"], "too many trials are counted as running"
         if status.get("phase") in _ENDED:
             self._ended_generation = status["observedGeneration"]
         else:
@@ -111,7 +113,12 @@ class Auditor:
 
     def _check_slots(self):
         opened = sum("attempt" in trial["status"] for trial in self.trials)
-        assert opened <= self.plot.spec["parallelism"], "a slot was taken before it was stored as free"
+        most = self.plot.spec["parallelism"]
+        if "trialsPerPod" in self.plot.spec and self.plot.step_seconds < 1:
+            # Short trials are sent to their pods in advance.
+            self.seen["sent ahead"] += opened > most
+            most *= 2
+        assert opened <= most, "a slot was taken before it was stored as free"
 
     def _check_update(self, old, trial):
         new, name = trial["status"], trial["metadata"]["name"]

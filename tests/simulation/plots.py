@@ -29,6 +29,7 @@ class Plot:
     saves_on_sigterm: bool = False
     # "named" if the Sweep has a queue's label, and "default" if a queue takes its Jobs without one.
     queue: str | None = None
+    step_seconds: float = 1
 
     @property
     def manifest(self):

@@ -47,7 +47,7 @@ class Story:
 
         for step in range(start + 1, plot.steps + 1):
             # Long enough for progress to be stored while it runs.
-            await asyncio.sleep(1)
+            await asyncio.sleep(plot.step_seconds)
             if stopping.is_set():
                 if plot.saves_on_sigterm and step - 1 > start:
                     write("RLSWEEP " + json.dumps({"checkpoint": save(step - 1)}))

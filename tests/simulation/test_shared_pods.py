@@ -91,6 +91,16 @@ def test_crashes_faults_evictions_and_late_annotations_change_nothing():
     assert min(seen["neighbour"], seen["warm pod"]) >= 40 and min(seen["pruned"], seen["clone"]) >= 3
 
 
+def short(seed):
+    chance = random.Random(f"short/{seed}")
+    plot = sharing(THREE_TRIALS, chance.choice((1, 2)), maxTrials=12, parallelism=chance.choice((2, 3)))
+    return disturbed(dataclasses.replace(plot, step_seconds=0.1), seed, meddling=0.04)
+
+
+def test_short_trials_are_sent_ahead_and_yet_no_more_run_at_once():
+    assert check_seeds(short, range(12))["sent ahead"] >= 50
+
+
 def test_only_the_trial_that_kills_its_pod_is_blamed():
     story = Story(sharing(PLAIN, 3, steps=12, parallelism=3, maxTrials=7, retries=3))
     honest = story.program

@@ -124,7 +124,9 @@ class Reconciler:
         manager = await self._load(sweep, stale)
         trials, workload = manager.trials, manager.workload
         await manager.observe()
-        result = settle(sweep, trials.history, self._context.now(), self._background, manager.capacity)
+        result = settle(
+            sweep, trials.history, self._context.now(), self._background, manager.capacity, workload.ahead
+        )
         for trial in result.trials:
             trials.changed(trial)
         await trials.store()

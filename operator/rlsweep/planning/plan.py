@@ -66,13 +66,15 @@ def plan(
     suggestion: Suggestion | None = None,
     capacity: int = limits.PARALLELISM,
     waiting_since: datetime | None = None,
+    ahead: int = 0,
 ) -> Plan:
     """Pure: it changes none of its arguments, reads no clock and does no I/O.
 
     No attempt is begun while `capacity` are open, however high the Sweep's parallelism is.
     `waiting_since` is when an earlier plan made a request that is still unanswered.
+    `ahead` attempts are begun beyond parallelism, for a workload that holds them until a slot is free.
     """
-    return _Pass(sweep, history, now, suggestion, capacity).run(waiting_since or now)
+    return _Pass(sweep, history, now, suggestion, capacity, ahead).run(waiting_since or now)
 
 
 def settle(
@@ -81,6 +83,7 @@ def settle(
     now: datetime,
     background: Background | None = None,
     capacity: int = limits.PARALLELISM,
+    ahead: int = 0,
 ) -> Plan:
     """Plan until nothing more changes, applying each plan to `sweep` and `history`.
 
@@ -90,7 +93,7 @@ def settle(
     changed: dict[str, Trial] = {}
     suggestion, since = (background.suggestion, background.waiting_since) if background else (None, None)
     while True:
-        result = plan(sweep, history, now, suggestion, capacity, since)
+        result = plan(sweep, history, now, suggestion, capacity, since, ahead)
         sweep.status = result.status
         if result.request and background:
             background.ask(result.request, suggestion, now)
@@ -120,10 +123,16 @@ def _indexes_for(spec: SweepSpec) -> list[type[Index]]:
 
 class _Pass:
     def __init__(
-        self, sweep: Sweep, history: History, now: datetime, suggestion: Suggestion | None, capacity: int
+        self,
+        sweep: Sweep,
+        history: History,
+        now: datetime,
+        suggestion: Suggestion | None,
+        capacity: int,
+        ahead: int,
     ) -> None:
         self.sweep, self.spec, self.history, self.now = sweep, sweep.spec, history, now
-        self.capacity = capacity
+        self.capacity, self.ahead = capacity, ahead
         self.edited = sweep.status.observed_generation != sweep.metadata.generation
         self.index = max(history.next_index, sweep.status.next_index)
         self.start = self._start_time()
@@ -241,6 +250,8 @@ class _Pass:
         room = self.spec.parallelism - sum(
             bool(t.status.attempt and t.status.attempt.start_time) for t in opened
         )
+        unedited = self.sweep.status.observed_generation in (None, self.sweep.metadata.generation)
+        may_be_ahead = self.spec.trials_per_pod and unedited
         for trial in opened:
             attempt = trial.status.attempt
             if attempt is None or attempt.withdrawn or attempt.exit_time or trial.status.verdict:
@@ -253,8 +264,8 @@ class _Pass:
                 continue
             elif attempt.template != template:
                 cause = Cause(reason=reasons.REPLACED, message="the Sweep was edited before its pod started")
-            elif (room := room - 1) < 0:
-                cause = Cause(reason=reasons.QUEUED, message="parallelism was lowered before its pod started")
+            elif (room := room - 1) < 0 and not may_be_ahead:
+                cause = Cause(reason=reasons.QUEUED, message="parallelism has no room for it after an edit")
             else:
                 continue
             self._edit(trial).status.attempt = attempt.model_copy(update={"withdrawn": cause})
@@ -274,7 +285,10 @@ class _Pass:
     def _launch(self) -> None:
         active = self._active()
         opened = sum(trial.status.attempt is not None for trial in active)
-        slots, room = self.spec.parallelism - opened, self.capacity - opened
+        slots, room = (
+            self.spec.parallelism + (0 if self.edited else self.ahead) - opened,
+            self.capacity - opened,
+        )
         for trial in active:
             not_before = trial.status.not_before
             if trial.status.attempt is None and slots > 0 and not trial.status.paused:

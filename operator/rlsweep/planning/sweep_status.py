@@ -29,6 +29,7 @@ _DEGRADING = (
     reasons.CHECKPOINT_OVERWRITTEN,
     reasons.NO_CHECKPOINT_FILES,
     reasons.SHARED_WORKING_DIR,
+    reasons.MIXED_CODE,
 )
 _SETBACKS_TO_STALL = 3
 SAMPLER_PATIENCE = timedelta(seconds=10)

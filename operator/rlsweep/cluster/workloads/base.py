@@ -78,6 +78,10 @@ class Workload(Protocol):
     @staticmethod
     def handles(spec: SweepSpec) -> bool: ...
 
+    @property
+    def ahead(self) -> int:
+        """How many attempts beyond parallelism it wants, to start them as soon as others exit."""
+
     async def relist(self) -> None:
         """List the sweep's objects again, in case a watch missed something."""
 

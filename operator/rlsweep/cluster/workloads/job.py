@@ -36,6 +36,8 @@ from rlsweep.cluster.workloads.volumes import claim_of
 
 
 class JobWorkload:
+    ahead = 0
+
     def __init__(self, context: Context, trials: TrialStore, wake: Wake) -> None:
         self._context, self._kube, self._trials, self._wake = context, context.kube, trials, wake
         self._namespace = trials.sweep.namespace or ""

@@ -61,6 +61,10 @@ class SharedWorkload:
     def handles(spec: SweepSpec) -> bool:
         return spec.trials_per_pod is not None
 
+    @property
+    def ahead(self) -> int:
+        return self._placer.ahead()
+
     async def relist(self) -> None:
         await self._pods.objects.relist()
         for trial in self._trials.history.active.values():
@@ -108,6 +112,7 @@ class SharedWorkload:
                 waiting.append((trial, attempt))
         self._blocked = await self._placer.blocked(waiting)
         waiting = [each for each in waiting if each[0].name not in self._blocked]
+        # Those that are left lack a pod, and not just a slot.
         waiting = await self._placer.place(sweep.spec, built_from, waiting, placed)
         await self._trials.store()
         await in_batches(
@@ -151,8 +156,12 @@ class SharedWorkload:
             log.finish(exits, at_once=waited >= _LOG_PATIENCE and _is_stuck(log, ended))
         state.start_time = attempt.start_time or (own.start_time if own else None)
         exit = own.exit if own else None
-        if exit and exit.stopped != STOP_POD:
+        if pod and (state.start_time or not (exit or ended)) and self._placer.is_queued(attempt, pod):
+            # Until the attempt whose slot it takes has been closed, too many trials would be running.
+            state.start_time = None
+        elif exit and exit.stopped != STOP_POD:
             state.termination = own_ending(exit, attempt.pod)
+            self._placer.note_exit(exit)
         elif ended is None:
             state.waiting = state.waiting or self._why_not_started(tag, state, log)
         elif log is None or log.done or ended.node_lost or state.start_time or exit:
