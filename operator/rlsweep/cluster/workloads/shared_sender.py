@@ -22,8 +22,8 @@ from rlsweep.cluster.workloads.shared_manifest import launch_entry
 from rlsweep.cluster.workloads.shared_pods import SharedPod, SharedPods
 from rlsweep.planning.attempts import template_hash
 
-# The kubelet takes longer over a patch that follows another, so one that only tidies up waits this long.
-_TIDY_AFTER = timedelta(seconds=3)
+# A patch can delay the next one by a second, so one that only tidies up waits this long.
+_TIDY_AFTER = timedelta(seconds=15)
 # A pod is closed once it has been empty this long. If we are down, its supervisor waits a little longer.
 _IDLE = timedelta(seconds=5)
 
@@ -68,8 +68,7 @@ class ListSender:
         wanted = AttemptList(attempts=entries, close=old.close or over or self._is_idle(pod.name, placed))
         if wanted == old:
             return
-        # No pass follows the sweep's last.
-        urgent = wanted.asks_more_than(old) or sweep.status.ending
+        urgent = wanted.asks_more_than(old) or wanted.close
         if not urgent and now < (due := self._sent.get(pod.name, now) + _TIDY_AFTER):
             self._sent.setdefault(pod.name, now)
             self._wake(due)
