@@ -84,15 +84,15 @@ class IndexedServer(Server):
                 ):
                     self._uncounted.add(name)
                     self.delete_pod(name)
+            status = {"failedIndexes": ",".join(str(i) for i, good in outcomes.items() if not good)}
+            status["completedIndexes"] = ",".join(str(i) for i, good in outcomes.items() if good)
             if "activeDeadlineSeconds" in spec or len(pods) == len(outcomes) == spec["completions"]:
                 complete = all(outcomes.values()) and "activeDeadlineSeconds" not in spec
-                job["status"] = {
+                job["status"] = status | {
                     "conditions": [{"type": "Complete" if complete else "Failed", "status": "True"}]
                 }
                 self.put("jobs", job)
                 return
-            status = {"failedIndexes": ",".join(str(i) for i, good in outcomes.items() if not good)}
-            status["completedIndexes"] = ",".join(str(i) for i, good in outcomes.items() if good)
             if outcomes and status != job.get("status"):
                 job["status"] = status
                 self.put("jobs", job)
@@ -127,6 +127,14 @@ class IndexedServer(Server):
         else:
             await self._run_pod(pod["metadata"]["name"], pod)
 
+    def _show_missing(self, pod, secret):
+        waiting = {"reason": "CreateContainerConfigError", "message": f'secret "{secret}" not found'}
+        if "containerStatuses" not in pod["status"]:
+            pod["status"]["containerStatuses"] = [
+                {"name": "trainer", "image": "", "state": {"waiting": waiting}}
+            ]
+            self.put("pods", pod)
+
     def _environment(self, pod):
         env, plain = {"POD": pod["metadata"]["name"]}, []
         for container in pod["spec"]["initContainers"] + pod["spec"]["containers"]:
@@ -137,6 +145,7 @@ class IndexedServer(Server):
                     env[variable["name"]] = pod["metadata"][found[1]][found[2]] if found else "10.0.0.1"
                 elif key := source.get("secretKeyRef"):
                     if key["name"] not in self.objects["secrets"]:
+                        self._show_missing(pod, key["name"])
                         return None
                     env[variable["name"]] = self.objects["secrets"][key["name"]]["stringData"][key["key"]]
                 else:

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -14,6 +15,7 @@ from rlsweep.cluster.workloads.multi_pod_manifest import MODULE, spread_over_pod
 from rlsweep.cluster.workloads.pod_template import BadTemplate
 from rlsweep.runtime import standalone
 from rlsweep.runtime.setup import Program
+from rlsweep.runtime.standalone import checkpoint_files
 from rlsweep.runtime.standalone.trial_folder import make_trial_folder
 
 
@@ -61,10 +63,11 @@ def test_only_the_first_pod_copies_code_and_reports_checkpoints(tmp_path):
     code, folder = tmp_path / "code", tmp_path / "trial"
     code.mkdir(), folder.mkdir()
     (code / "train.sh").write_text(
-        "echo 1 > model-$NODE_RANK.pt; until [ -e model-0.pt -a -e model-1.pt ]; do sleep 0.1; done"
+        "echo 1 > model-$NODE_RANK.pt; until [ -e model-0.pt -a -e model-1.pt ]; do sleep 0.1; done\n"
+        "sleep 0.$((5 * NODE_RANK)); test -e train.sh"
     )
     program = Program(reports="JSON", metrics=[], in_trial_dir=True, checkpoint_files="*.pt")
-    env = os.environ | {"RLSWEEP_TRIAL_DIR": str(folder), "RLSWEEP_POD_GROUP": "1"}
+    env = os.environ | {"RLSWEEP_TRIAL_DIR": str(folder), "RLSWEEP_POD_GROUP": "1", "NNODES": "2"}
     env["RLSWEEP_PROGRAM"] = json.dumps(program.to_dict())
     command = [sys.executable, "-S", f"{standalone.__path__[0]}/start.py", "sh", "train.sh"]
     pods = [
@@ -73,4 +76,17 @@ def test_only_the_first_pod_copies_code_and_reports_checkpoints(tmp_path):
     ]
     second, first = (pod.communicate(timeout=60)[0] for pod in pods)
     assert [pod.returncode for pod in pods] == [0, 0] and b"checkpoint" in first and second == b""
-    assert not (folder / "train.sh").exists()
+    assert not (folder / "train.sh").exists() and not list(folder.glob(".rlsweep-left*"))
+
+
+def test_a_checkpoint_of_several_pods_counts_only_once_the_program_has_moved_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("RLSWEEP_POD_GROUP", "1")
+    monkeypatch.setenv("NNODES", "2")
+    monkeypatch.setattr(checkpoint_files, "_QUIET_FOLDER", 0)
+    stopped, quiet = (checkpoint_files.Watcher(str(tmp_path), "ckpt-*", 2) for _ in range(2))
+    (tmp_path / "ckpt-1").mkdir()
+    (tmp_path / "ckpt-1/rank0.distcp").write_text("weights")
+    time.sleep(0.06)
+    stopped.stopping = True
+    assert stopped.at_exit(0) == stopped.at_exit(1) == quiet.poll() == quiet.at_exit(1) == b""
+    assert b"ckpt-1" in b"".join(quiet.around_report())

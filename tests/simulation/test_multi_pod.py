@@ -2,15 +2,21 @@
 
 import asyncio
 import collections
+import contextlib
 import dataclasses
 import json
 import math
 import random
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
+from rlsweep.api.base import Cause
 from rlsweep.cluster.kube.nodes import OUT_OF_SERVICE
 from rlsweep.cluster.kube.resources import ATTEMPT_LABEL, INDEX_ANNOTATION
+from rlsweep.cluster.workloads.base import Termination
+from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
 from simulated_cluster import FaultyKube, Operator, Queue, stamp
 from simulated_indexed_jobs import IndexedServer
 from simulation.invariants import Auditor
@@ -224,6 +230,8 @@ def raising(error):
         ),
         ([(2, [], 0, 0), (3, raising("OSError: a"), 0, 1)], "Error", "OSError"),
         ([(2, [], 0, 0), (3, raising(LOST_PEER), 0, 1)], "Completed", ""),
+        ([(12, [], 0, 0), (2, raising("ConnectionRefusedError: db"), 0, 1)], "Error", "Refused"),
+        ([(2, [], 0, 0), (35, raising("OSError: shard"), 0, 1)], "Error", "shard"),
         ([(9, [], 0, 0), (1, [], 0, 0)], "Completed", ""),
         ([(2, [], 0, 0), (999, [], 0, 0)], "Completed", ""),
     ],
@@ -245,7 +253,7 @@ def test_the_first_fault_decides(ranks, reason, words):
         cluster = Cluster()
         cluster.server.program = program
         cluster.submit()
-        return *await cluster.ended(60), *cluster.server.objects["jobs"].values()
+        return *await cluster.ended(90), *cluster.server.objects["jobs"].values()
 
     barrier = asyncio.Barrier(2)
     status, job = run(play())
@@ -253,6 +261,8 @@ def test_the_first_fault_decides(ranks, reason, words):
     if reason == "Error":
         assert status["message"].endswith(status["logTail"][-1])
     assert bool(condition(job, "Complete")) == (reason == "Completed" and not ranks[1][3])
+    dismissed = [each["message"] for each in status.get("warnings", ()) if each["reason"] == "PodDismissed"]
+    assert ["-1-" in message for message in dismissed] == [True] * (ranks[1][0] == 999)
 
 
 def test_a_pod_that_gives_up_before_the_others_have_started_costs_no_retry():
@@ -410,3 +420,157 @@ def test_a_worker_whose_end_is_told_after_rank_0_has_crashed_costs_no_retry(faul
     [status], events = run(play())
     assert (status["phase"], status["failures"], status["attempts"]) == ("Succeeded", 0, 2)
     assert "Preempted" in events
+
+
+def scripted(*ranks):
+    """Each rank sleeps, prints and exits as it is told, and waits for no other."""
+
+    async def program(env, write, stopping):
+        seconds, lines, code = ranks[int(env["NODE_RANK"])]
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), seconds)
+            return 143
+        for line in lines:
+            write(line)
+        return code
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("head", "spec", "reason", "attempts"),
+    [
+        ((10, [], 0), {}, "PodsNotConnected", 1),
+        ((25, [note("InstallFailed")], 1), {}, "InstallFailed", 1),
+        ((25, raising("OSError: a"), 1), {"trainer": BUNDLED}, "Error", 1),
+        ((25, raising("OSError: a"), 1), {}, "Error", 4),
+    ],
+)
+def test_a_pod_that_never_starts_neither_passes_nor_hides_a_failure(head, spec, reason, attempts):
+    async def play():
+        cluster = Cluster()
+        server, server.program = cluster.server, scripted(head)
+        create = server._create_pod
+
+        def gate_the_worker(job, index):
+            pod = create(job, index)
+            pod["spec"]["schedulingGates"] = [{"name": "never"}] * index
+            return pod
+
+        server._create_pod = gate_the_worker
+        cluster.submit(**spec)
+        return await cluster.ended()
+
+    [status] = run(play())
+    assert (status["phase"], status["reason"], status["attempts"]) == ("Failed", reason, attempts)
+
+
+def test_pods_that_only_run_one_after_the_other_do_not_succeed():
+    async def play():
+        cluster = Cluster(slots=1)
+        cluster.server.program = scripted((10, [], 0), (10, [], 0))
+        choice = cluster.server.chance.choice
+        cluster.server.chance.choice = lambda among: among[0] if isinstance(among[0], dict) else choice(among)
+        cluster.submit()
+        return await cluster.ended()
+
+    assert [status["reason"] for status in run(play())] == ["PodsNotConnected"]
+
+
+def test_a_lost_pod_costs_no_retry_until_it_keeps_happening():
+    async def play():
+        cluster = Cluster()
+        cluster.server.program = scripted((5, [note("PodLost")], 1), (6, [], 0))
+        cluster.submit(trainer=BUNDLED)
+        return await cluster.ended()
+
+    [status] = run(play())
+    assert (status["reason"], status["attempts"], status["failures"]) == ("PodLost", 4, 1)
+
+
+@pytest.mark.parametrize("unseen", [False, True])
+def test_an_eviction_is_not_blamed_on_an_error_that_rank_0_handled(unseen):
+    async def program(env, write, stopping):
+        if env["RLSWEEP_POD_GROUP"] != "1":
+            return await asyncio.sleep(5, 0)
+        if env["NODE_RANK"] == "1":
+            await stopping.wait()
+            leaving.set()
+            return await asyncio.sleep(5, 0)
+        for line in raising("ValueError: handled"):
+            write(line)
+        await leaving.wait()
+        return 143
+
+    async def play():
+        cluster = Cluster()
+        cluster.server.program = program
+        await cluster.running(trainer=BUNDLED)
+        await asyncio.sleep(10)
+        cluster.operator.kill()
+        cluster.server.delete_pod(cluster.pod(1)["metadata"]["name"])
+        await asyncio.sleep(20 if unseen else 2)
+        cluster.restart()
+        return await cluster.ended()
+
+    leaving = asyncio.Event()
+    [status] = run(play())
+    assert (status["phase"], status["failures"], status["attempts"]) == ("Succeeded", 0, 2)
+
+
+@pytest.mark.parametrize("down", [10, 60])
+def test_a_finished_worker_may_be_collected_while_the_operator_is_down(down):
+    async def play():
+        cluster = Cluster()
+        cluster.server.program = scripted((40, [], 0), (5, [], 0))
+        await cluster.running()
+        worker = cluster.pod(1)["metadata"]["name"]
+        await asyncio.sleep(3)
+        cluster.operator.kill()
+        await asyncio.sleep(down)
+        cluster.server.remove("pods", worker)
+        cluster.restart()
+        return await cluster.ended()
+
+    [status] = run(play())
+    assert (status["phase"], status["attempts"]) == ("Succeeded", 1)
+
+
+def test_a_worker_that_exits_with_0_when_we_stop_it_has_not_failed():
+    now = datetime.now(UTC)
+    stopped = Termination(
+        0, now, "", Cause(reason="Interrupted", message=""), Cause(reason="TimedOut", message="")
+    )
+    head = SimpleNamespace(termination=Termination(1, now), was_only_stopped=False)
+    worker = SimpleNamespace(termination=stopped, was_only_stopped=True)
+    assert Ranks("trial", 1, pods={0: head, 1: worker}).failed == [head]
+
+
+def test_a_lost_secret_is_made_again_and_pods_of_different_images_are_noticed():
+    async def play():
+        cluster = Cluster(slots=0)
+        server = cluster.server
+        sweep = cluster.submit(trainer=BUNDLED)
+        server.remove("secrets", *await cluster.until(lambda: list(server.objects["secrets"])))
+        server.slots = 2
+        server._schedule()
+        await cluster.until(lambda: cluster.statuses[0]["phase"] == "Running")
+        for rank in (0, 1):
+            cluster.pod(rank)["status"]["containerStatuses"][0]["imageID"] = f"sha256:{rank:064}"
+            server.put("pods", cluster.pod(rank))
+        return *await cluster.ended(), condition(sweep, "Degraded")
+
+    status, degraded = run(play())
+    assert (status["phase"], status["attempts"], degraded["reason"]) == ("Succeeded", 1, "MixedCode")
+
+
+def test_placed_pods_that_cannot_start_give_way_in_the_end():
+    async def play():
+        cluster = Cluster()
+        missing = {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "missing", "key": "key"}}}
+        cluster.submit(podTemplate={"spec": {"containers": [{"name": "trainer", "env": [missing]}]}})
+        await asyncio.sleep(19 * 60)
+        assert len(cluster.server.placed) == 2
+        await cluster.until(lambda: not cluster.server.placed, 120)
+
+    run(play())

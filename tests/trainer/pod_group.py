@@ -44,7 +44,7 @@ class PodGroup:
             "NNODES": str(self.size),
             "NODE_RANK": str(rank),
             "MASTER_ADDR": "127.0.0.1",
-            "MASTER_PORT": str(self.port),
+            "MASTER_PORT": str(self.port + 1),
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": self.token,
             "PYTHONUNBUFFERED": "1",

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -21,6 +22,7 @@ TRAINABLE = """
 
     def train(config):
         ray.put("joins the cluster")
+        assert ray.get_runtime_context().gcs_address.split(":")[-1] != os.environ["MASTER_PORT"]
         cpus = ray.cluster_resources()["CPU"]
         for options in ({"address": "auto"}, {"num_cpus": 64}):
             ray.shutdown()
@@ -83,6 +85,13 @@ def test_a_pod_refuses_to_open_a_cluster_without_a_token(tmp_path):
         for rank in (0, 1):
             assert pods.exit_code(rank) == 1
             assert "RAY_AUTH_MODE" in pods.failures(rank)[0].message
+
+
+@pytest.mark.parametrize("module", [None, SimpleNamespace(is_token_auth_enabled=lambda: False)])
+def test_a_ray_that_ignores_the_token_is_refused(monkeypatch, module):
+    monkeypatch.setitem(sys.modules, "ray._private.authentication.authentication_utils", module)
+    with pytest.raises(Failure, match="token authentication"):
+        groups.require_authentication()
 
 
 def test_pods_that_never_meet_say_so_and_then_fail(monkeypatch, capfd):

@@ -94,6 +94,7 @@ CANNOT_SAVE = "CannotSave"
 CONFIG_TRANSLATED = "ConfigTranslated"
 SETTING_IGNORED = "SettingIgnored"
 CHECKPOINT_DAMAGED = "CheckpointDamaged"
+POD_DISMISSED = "PodDismissed"
 METRIC_TRANSLATED = "MetricTranslated"
 
 # Why a sweep's best may mislead.

@@ -3,6 +3,8 @@
 import socket
 from collections import deque
 
+from rlsweep.runtime.rendezvous import rendezvous
+
 # A trial takes seconds to bind its port, and until then the kernel may offer that port again.
 _recent_ports: deque[int] = deque(maxlen=256)
 
@@ -12,9 +14,7 @@ def notice(pods: int) -> str:
 
 
 def rendezvous_variables() -> dict[str, str]:
-    """What a command gets on a cluster. torchrun reads the names that start with PET_."""
-    plain = {"NNODES": "1", "NODE_RANK": "0", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(_free_port())}
-    return plain | {f"PET_{name}": value for name, value in plain.items()}
+    return rendezvous(pods="1", rank="0", address="127.0.0.1", port=str(_free_port()))
 
 
 def _free_port() -> int:

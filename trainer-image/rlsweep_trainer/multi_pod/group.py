@@ -35,7 +35,8 @@ def find() -> Group | None:
     if _POD_IP not in os.environ or int(os.environ.get("NNODES", "1")) == 1:
         return None
     size, rank, port = (int(os.environ[name]) for name in ("NNODES", "NODE_RANK", "MASTER_PORT"))
-    return Group(size, rank, os.environ[_POD_IP], os.environ["MASTER_ADDR"], port)
+    # MASTER_PORT itself stays free for a trainable's torch.distributed.
+    return Group(size, rank, os.environ[_POD_IP], os.environ["MASTER_ADDR"], port - 1)
 
 
 def require_token() -> None:
@@ -43,6 +44,21 @@ def require_token() -> None:
         raise InvalidConfig(
             "without a token, any pod could run code on this trial's Ray cluster; "
             "remove RAY_AUTH_MODE and RAY_AUTH_TOKEN from podTemplate"
+        )
+
+
+def require_authentication() -> None:
+    """Ask Ray itself, because one from before token authentication ignores the variables."""
+    try:
+        from ray._private.authentication.authentication_utils import is_token_auth_enabled
+
+        enabled = is_token_auth_enabled()
+    except ImportError:
+        enabled = False
+    if not enabled:
+        raise InvalidConfig(
+            "this Ray does not use token authentication, so any pod could run code on the trial's cluster; "
+            "remove ray from trainer.pip, or keep the bundled image's version in trainer.image"
         )
 
 

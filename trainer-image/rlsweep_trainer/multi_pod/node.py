@@ -14,7 +14,7 @@ from ray.core.generated.gcs_pb2 import GcsNodeInfo
 
 from rlsweep.api import reasons
 from rlsweep_trainer.failures import Failure
-from rlsweep_trainer.multi_pod.group import Group
+from rlsweep_trainer.multi_pod.group import Group, require_authentication
 
 _RANK_LABEL = "rlsweep.dev/rank"
 _LEAVING = b"rlsweep-leaving"
@@ -33,6 +33,7 @@ class RayNode:
     def __init__(self, group: Group, head_ip: str, options: dict[str, Any]) -> None:
         for name, value in _ENVIRONMENT.items():
             os.environ.setdefault(name, value)
+        require_authentication()
         _raise_file_limit()
         # The dashboard asks cloud metadata addresses where it runs, and its agent takes jobs over HTTP.
         Node.start_api_server = lambda self, **options: None

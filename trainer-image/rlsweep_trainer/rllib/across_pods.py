@@ -15,6 +15,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rlsweep_trainer.rllib.placement import Placement
+from rlsweep_trainer.rllib.state import on_learner_group
 
 
 @contextlib.contextmanager
@@ -51,7 +52,7 @@ def send_checkpoints_directly(learners: Any) -> None:
 
 class _RemoteLearners:
     def __init__(self, group: Any) -> None:
-        self._group = group
+        self._call = functools.partial(on_learner_group, group, healthy_only=False)
 
     def save_to_path(self, path: Path, state: Any, **_: Any) -> None:
         # Every learner has the same weights.
@@ -60,13 +61,6 @@ class _RemoteLearners:
 
     def restore_from_path(self, path: Path, component: str | None = None, **_: Any) -> None:
         self._call(functools.partial(_restore_files, files=_read(path), component=component))
-
-    def _call(self, function: Any, **options: Any) -> list[Any]:
-        results = list(self._group.foreach_learner(function, healthy_only=False, **options))
-        for result in results:
-            if not result.ok:
-                raise result.get()
-        return [result.get() for result in results]
 
 
 def _saved_files(learner: Any, state: Any) -> dict[Path, bytes]:

@@ -32,7 +32,11 @@ _ADAPTED = {"curr_kl_coeffs_per_module": "kl_coeff", "curr_log_alpha": "initial_
 
 
 def on_learners(algorithm: Any, function: Callable[[Any], Any]) -> list[Any]:
-    results = list(algorithm.learner_group.foreach_learner(function))
+    return on_learner_group(algorithm.learner_group, function)
+
+
+def on_learner_group(group: Any, function: Callable[[Any], Any], **options: Any) -> list[Any]:
+    results = list(group.foreach_learner(function, **options))
     for result in results:
         if not result.ok:
             raise result.get()

@@ -5,7 +5,8 @@ from rlsweep.cluster.kube.cache import ObjectCache, View
 from rlsweep.cluster.kube.resources import JOBS, PODS, TRIAL_UID_LABEL, Kind, Object, unless_gone
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.workloads.base import BATCH_WINDOW, Wake
-from rlsweep.cluster.workloads.views import STOP_DEADLINE, JobView, PodView, job_view, pod_view
+from rlsweep.cluster.workloads.pod_termination import STOP_DEADLINE
+from rlsweep.cluster.workloads.views import JobView, PodView, job_view, pod_view
 
 
 class JobObjects:

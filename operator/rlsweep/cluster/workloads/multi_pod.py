@@ -2,6 +2,7 @@
 
 import asyncio
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Attempt, Trial
@@ -15,19 +16,21 @@ from rlsweep.cluster.workloads.job import JobWorkload
 from rlsweep.cluster.workloads.lost_nodes import node_trouble
 from rlsweep.cluster.workloads.multi_pod_ending import Ending
 from rlsweep.cluster.workloads.multi_pod_manifest import spread_over_pods
-from rlsweep.cluster.workloads.multi_pod_placement import Placement, shape_of
+from rlsweep.cluster.workloads.multi_pod_placement import Placement
 from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
 from rlsweep.cluster.workloads.multi_pod_service import Services
 from rlsweep.cluster.workloads.queued_job import make_resumable
 from rlsweep.cluster.workloads.views import JobView
+from rlsweep.metrics.trial_warnings import warn
 
 
 class MultiPodWorkload(JobWorkload):
     def __init__(self, context: Context, trials: TrialStore, wake: Wake) -> None:
         super().__init__(context, trials, wake)
-        self._services, self._placement = Services(context.kube, self._namespace), Placement(context)
         # By the uid of its Trial, each open attempt.
         self._open: dict[str, Ranks] = {}
+        self._services = Services(context.kube, self._namespace)
+        self._placement = Placement(context, trials, self._open)
         self._endings: dict[str, Ending] = {}
         self._starting = asyncio.Lock()
 
@@ -38,9 +41,11 @@ class MultiPodWorkload(JobWorkload):
     def on_event(self, kind: Kind, body: Object, deleted: bool) -> list[tuple[str, str]]:
         ended = super().on_event(kind, body, deleted)
         for uid, name in ended:
-            # A deleted pod may be gone again before the next pass.
-            if (ranks := self._open.get(uid)) and (last := self._objects.pods.departed(uid, name)):
-                ranks.remember(last)
+            if ranks := self._open.get(uid):
+                ranks.note_unplaced(self._objects.pods.of(uid))
+                # A deleted pod may be gone again before the next pass.
+                if last := self._objects.pods.departed(uid, name):
+                    ranks.remember(last)
         return ended
 
     def is_started(self, trial: Trial, attempt: Attempt) -> bool:
@@ -56,7 +61,8 @@ class MultiPodWorkload(JobWorkload):
 
     async def start(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> None:
         async with self._starting:
-            if self._ranks(trial, attempt).job or not self._must_wait(trial, attempt):
+            has_job = self._ranks(trial, attempt).job or self.is_in_queue(trial)
+            if has_job or not self._placement.must_wait(trial, attempt):
                 await super().start(sweep, trial, attempt)
             else:
                 self._wake(self._context.now() + GRACE / 2)
@@ -86,6 +92,7 @@ class MultiPodWorkload(JobWorkload):
         if self.is_started(trial, attempt):
             self._refusals.discard(trial.name)
         self._record_pods(trial, attempt, ranks)
+        self._compare_code(trial, ranks)
         state = self._state_of_head(trial, attempt, ranks)
         if ranks.is_ending or uid in self._endings:
             await self._end(trial, attempt, ranks, state)
@@ -96,8 +103,9 @@ class MultiPodWorkload(JobWorkload):
         elif attempt.withdrawn:
             state.waiting = attempt.waiting
         else:
+            await self._services.replace_lost_secret(ranks)
             state.waiting = await self._why_not_started(trial, attempt, ranks)
-            if cause := self._placement.give_way(trial, ranks, self._shape(trial, attempt), state.waiting):
+            if cause := self._placement.give_way(trial, attempt, ranks, state.waiting):
                 # It is stored first, and then the attempt is stopped like any other that is withdrawn.
                 attempt.withdrawn = cause
                 self._trials.changed(trial)
@@ -123,9 +131,6 @@ class MultiPodWorkload(JobWorkload):
         self._open[uid].update(attempt, self._objects.find(trial, attempt)[0], self._objects.pods.of(uid))
         return self._open[uid]
 
-    def _shape(self, trial: Trial, attempt: Attempt) -> str:
-        return shape_of(self._trials.spec, trial, attempt)
-
     def _manifest(self, sweep: Sweep, trial: Trial, attempt: Attempt) -> Object:
         manifest = super()._manifest(sweep, trial, attempt)
         spread_over_pods(manifest, sweep.spec.pods_per_trial or 1, sweep.spec.trainer.bundled)
@@ -133,7 +138,9 @@ class MultiPodWorkload(JobWorkload):
 
     def _can_resume(self, job: JobView, attempt: Attempt) -> bool:
         # A Job makes no new pod for a rank that has ended.
-        return super()._can_resume(job, attempt) and not (job.ended_ranks or job.dismissed)
+        return super()._can_resume(job, attempt) and not (
+            job.succeeded_ranks or job.failed_ranks or job.dismissed
+        )
 
     async def _launch(
         self, manifest: Object, spec: SweepSpec, trial: Trial, attempt: Attempt
@@ -156,34 +163,23 @@ class MultiPodWorkload(JobWorkload):
             await self._release(job, ranks.gated, make_resumable(manifest, spec, attempt), attempt)
         return None
 
-    def _must_wait(self, trial: Trial, attempt: Attempt) -> bool:
-        """Two Jobs whose pods are placed at the same time may each get half of what is free."""
-        shape = self._shape(trial, attempt)
-        if self.is_in_queue(trial):
-            return False
-        if cause := self._placement.paused(shape):
-            self._trials.set_waiting(trial, cause)
-            return True
-        for other in self._trials.history.active.values():
-            theirs, ranks = other.status.attempt, self._open.get(other.metadata.uid)
-            if not (theirs and ranks and ranks.job) or ranks.job.template or ranks.job.suspended:
-                continue
-            unplaced = ranks.placed < ranks.size or ranks.refused
-            if unplaced and not ranks.is_ending and self._shape(other, theirs) == shape:
-                if cause := theirs.waiting:
-                    cause = Cause(reason=cause.reason, message=f"{other.name} goes first: {cause.message}")
-                self._trials.set_waiting(trial, cause)
-                return True
-        return False
-
     def _record_pods(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> None:
         """So that a restarted operator can tell that one has gone, and from which node."""
         if attempt.pod is None and ranks.gated and ranks.is_complete:
             attempt.pod = next((pod.name for pod in ranks.gated if pod.rank == 0), None)
             self._trials.changed(trial)
         if attempt.nodes is None and ranks.placed == ranks.size > 0:
-            attempt.nodes = [ranks.pods[rank].node or "" for rank in range(ranks.size)]
+            attempt.nodes = [
+                (pod.node or "") if pod else "" for pod in map(ranks.pods.get, range(ranks.size))
+            ]
             self._trials.changed_soon(trial)
+
+    def _compare_code(self, trial: Trial, ranks: Ranks) -> None:
+        """Only what rank 0 ran is recorded."""
+        for field, what in (("image_digest", "image"), ("code_hash", "code")):
+            if len({getattr(pod, field) for pod in ranks.pods.values()} - {None}) > 1:
+                message = f"the pods of one trial ran different versions of the {what}"
+                warn(trial.status, reasons.MIXED_CODE, f"{message}; give each version a name of its own")
 
     def _state_of_head(self, trial: Trial, attempt: Attempt, ranks: Ranks) -> AttemptState:
         if (head := ranks.head) is None:
@@ -194,7 +190,7 @@ class MultiPodWorkload(JobWorkload):
         # A stored start also tells a restarted operator that the Service exists.
         if not attempt.start_time and ranks.started == ranks.size and self.is_started(trial, attempt):
             state.start_time = max(pod.start_time for pod in ranks.pods.values() if pod.start_time)
-            self._placement.fitted(self._shape(trial, attempt))
+            self._placement.fitted(trial, attempt)
         elif not attempt.start_time and head.start_time and (ranks.failed or ranks.head_succeeded):
             exits = (pod.termination.time for pod in ranks.pods.values() if pod.termination)
             state.start_time = max(filter(None, exits), default=head.start_time)
@@ -226,7 +222,7 @@ class MultiPodWorkload(JobWorkload):
         self._placement.leave(uid)
         if uid not in self._endings:
             self._endings[uid] = Ending(self._context, self._namespace, self._objects, self._wake, ranks)
-        result = await self._endings[uid].advance(attempt, self._trials.spec.trainer.bundled)
+        result = await self._endings[uid].advance(trial.status, self._trials.spec.trainer.bundled)
         if not isinstance(result, Termination):
             state.waiting = result or (None if attempt.start_time else attempt.waiting)
             return
@@ -235,5 +231,5 @@ class MultiPodWorkload(JobWorkload):
             if ranks.job:
                 await self._services.delete(ranks.job)
             if ranks.started == ranks.size > 0:
-                self._placement.made_room(self._shape(trial, attempt))
+                self._placement.made_room(trial, attempt)
         state.termination = result

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.trial import Attempt
+from rlsweep.api.trial import Attempt, TrialStatus
 from rlsweep.cluster.kube.client import in_batches
 from rlsweep.cluster.kube.resources import JOBS, ApiError
 from rlsweep.cluster.operator_context import Context
@@ -15,11 +15,15 @@ from rlsweep.cluster.workloads.lost_nodes import may_still_run, node_trouble
 from rlsweep.cluster.workloads.multi_pod_logs import Failure, failure_of, last_lines
 from rlsweep.cluster.workloads.multi_pod_outcome import outcome
 from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
-from rlsweep.cluster.workloads.views import STOP_DEADLINE, PodView
+from rlsweep.cluster.workloads.pod_termination import STOP_DEADLINE
+from rlsweep.cluster.workloads.views import PodView
+from rlsweep.metrics.trial_warnings import warn
 
 # How long the other pods have to exit by themselves: after a failure, and after rank 0 has finished or a
 # pod has only lost another, whose exit will give the real cause.
 _FOLLOW_FAILURE, _FOLLOW = timedelta(seconds=5), timedelta(seconds=15)
+# A command's other pods may have work of their own to finish, such as writing their part of a checkpoint.
+_FINISH = timedelta(seconds=60)
 # A pod that was deleted by force still has its grace period, of 30 s by default.
 _KILLED = timedelta(seconds=35)
 _LOG_TRIES = 5
@@ -39,12 +43,13 @@ class Ending:
         # By rank, when Kubernetes noticed the loss of the node from which its pod has vanished.
         self._outages: dict[int, datetime | None] = {}
 
-    async def advance(self, attempt: Attempt, bundled: bool) -> Termination | Cause | None:
+    async def advance(self, status: TrialStatus, bundled: bool) -> Termination | Cause | None:
         """How the attempt ended, or else what holds it up, if that is worth telling."""
-        ranks = self._ranks
+        ranks, attempt = self._ranks, status.attempt
+        assert attempt
         # Now, since a pod's log goes with it.
         await in_batches(self._read(pod) for pod in ranks.failed if pod.uid not in self._failures)
-        await self._stop_the_rest()
+        await self._stop_the_rest(bundled)
         for pod in ranks.alive:
             if trouble := await node_trouble(self._context, pod):
                 return trouble
@@ -54,23 +59,28 @@ class Ending:
         if ranks.alive or any(pod.uid not in self._failures for pod in ranks.failed):
             return None
         outage = min(filter(None, self._outages.values()), default=None)
-        ended = outcome(ranks, attempt, list(self._failures.values()), bundled, outage)
+        ended = outcome(ranks, status, list(self._failures.values()), bundled, outage)
+        if not bundled and (names := ", ".join(map(ranks.name_of, ranks.cut_short))):
+            message = f"rlsweep deleted {names}, still running {_FINISH.seconds} s after rank 0 had finished"
+            warn(status, reasons.POD_DISMISSED, f"{message}; have rank 0 wait for any work that matters")
         return dataclasses.replace(ended, node_lost=True) if 0 in self._outages else ended
 
-    async def _stop_the_rest(self) -> None:
+    async def _stop_the_rest(self, bundled: bool) -> None:
         ranks, job = self._ranks, self._ranks.job
         if job and job.suspended:
             # The Job deletes its pods. One that failed first would keep it from ever running again.
             return
         disturbed = ranks.vanished or ranks.interrupted
         explained = any(not failure.lost_peer for failure in self._failures.values())
-        due = self._since + (_FOLLOW_FAILURE if explained else _FOLLOW)
+        late = not bundled and ranks.left_behind
+        patience = _FINISH if ranks.head_succeeded and not (bundled or late) else _FOLLOW
+        due = self._since + (_FOLLOW_FAILURE if explained else patience)
         if not disturbed and ranks.alive and self._context.now() < due:
             self._wake(due)
             return
         open_job = job if job and not (job.finished or job.dismissed) else None
-        uncreated = len(ranks.pods.keys() | ranks.vanished.keys()) < ranks.size
-        if ranks.head_succeeded and not (disturbed or ranks.failed) and open_job:
+        uncreated = len(ranks.pods.keys() | ranks.vanished.keys() | ranks.succeeded_unseen) < ranks.size
+        if ranks.head_succeeded and not (disturbed or ranks.failed or late) and open_job:
             if ranks.alive or uncreated:
                 # The Job deletes the pods that it no longer needs, and is complete.
                 await self._objects.patch(JOBS, open_job, {"completions": 1, "parallelism": 1})
@@ -96,7 +106,7 @@ class Ending:
 
     async def _may_still_run(self, rank: int, attempt: Attempt) -> Cause | None:
         now, pod = self._context.now(), self._ranks.pods.get(rank)
-        if (name := pod.node if pod else attempt.nodes and attempt.nodes[rank]) is None:
+        if not (name := pod.node if pod else attempt.nodes and attempt.nodes[rank]):
             return None
         label, node = pod.name if pod else f"of rank {rank}", await self._context.nodes.state(str(name), True)
         if cause := may_still_run(str(name), node, label, now):

@@ -13,6 +13,7 @@ from rlsweep.cluster.kube.client import Kube
 from rlsweep.cluster.kube.log_stream import Cursor, LogStream
 from rlsweep.cluster.kube.resources import ApiError
 from rlsweep.cluster.workloads.multi_pod_manifest import MODULE
+from rlsweep.cluster.workloads.multi_pod_ranks import SIGTERM
 from rlsweep.cluster.workloads.views import PodView
 from rlsweep.metrics.lines import printable
 from rlsweep.metrics.log_clues import Clues, error_line, shortened
@@ -46,6 +47,8 @@ class Failure:
     lost_peer: bool = False
     # The cause is not simply what its log says.
     is_outside_log: bool = False
+    # The trainer or the launcher has named the cause.
+    is_noted: bool = False
 
 
 async def last_lines(kube: Kube, namespace: str, pod: PodView) -> list[tuple[datetime, str]]:
@@ -86,12 +89,15 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
         return Failure(pod, _OLD_IMAGE, exited, tail, is_outside_log=True)
     # The kubelet's time is cut to whole seconds, and a pod may be slower to exit than those that it ends.
     time = exited + timedelta(seconds=0.5)
+    # A program that stops itself because another pod is leaving. Any traceback was one that it handled.
+    stopped = ended.code == SIGTERM and not noted
     if noted:
         time, cause = noted
     else:
         cause = exit_cause(Exit(exited, ended.code, log_tail=tail, clues=Clues(error=error_line(texts))))
-        if raised := error_line(texts, only_exceptions=True):
+        if not stopped and (raised := error_line(texts, only_exceptions=True)):
             stated = (at for at, text in zip(times, texts, strict=True) if raised[:40] in text)
             time = next((at for at in stated if at > exited - _TEARDOWN), time)
     said_so = cause.reason in (reasons.POD_LOST, reasons.PODS_NOT_CONNECTED)
-    return Failure(pod, cause, time, tail, said_so or bool(_LOST_PEER.search(cause.message)))
+    lost_peer = stopped or said_so or bool(_LOST_PEER.search(cause.message))
+    return Failure(pod, cause, time, tail, lost_peer, is_noted=bool(noted))

@@ -12,6 +12,7 @@ from rlsweep.cluster.kube.resources import (
     Object,
 )
 from rlsweep.cluster.workloads.pod_template import BadTemplate, literal_env
+from rlsweep.runtime.rendezvous import rendezvous
 from rlsweep.runtime.standalone.protocol import POD_GROUP_VARIABLE
 
 MODULE = "rlsweep_trainer.multi_pod"
@@ -42,12 +43,10 @@ def spread_over_pods(job: Object, pods: int, bundled: bool) -> None:
         template["spec"].setdefault("dnsPolicy", "ClusterFirstWithHostNet")
 
     trainer = trainer_in(template)
-    env: list[Object] = []
-    # torchrun takes the default of each of its options from a variable with this prefix.
-    for prefix in ("", "PET_"):
-        values = {"NNODES": str(pods), "MASTER_ADDR": f"{name}-0.{name}", "MASTER_PORT": _PORT}
-        env += literal_env({prefix + variable: value for variable, value in values.items()})
-        env.append(_from_field(f"{prefix}NODE_RANK", f"metadata.annotations['{INDEX_ANNOTATION}']"))
+    values = rendezvous(pods=str(pods), rank=None, address=f"{name}-0.{name}", port=_PORT)
+    env: list[Object] = [*literal_env({variable: value for variable, value in values.items() if value})]
+    index = f"metadata.annotations['{INDEX_ANNOTATION}']"
+    env += [_from_field(variable, index) for variable, value in values.items() if value is None]
     env.append(_from_field("RLSWEEP_POD_IP", "status.podIP"))
     # Without a claim, each pod has a folder of its own.
     volumes = as_maps(template["spec"].get("volumes"))

@@ -21,6 +21,7 @@ from rlsweep.cluster.kube.resources import (
     unless_gone,
 )
 from rlsweep.cluster.workloads.multi_pod_manifest import TOKEN_KEY, secret_name
+from rlsweep.cluster.workloads.multi_pod_ranks import Ranks
 from rlsweep.cluster.workloads.views import JobView
 from rlsweep.cluster.workloads.wait_causes import refusal
 
@@ -37,6 +38,13 @@ class Services:
             if not error.refused:
                 raise
             return refusal(str(error))
+
+    async def replace_lost_secret(self, ranks: Ranks) -> None:
+        """Not once a pod has started, since it has the old token. Such an attempt gives way instead."""
+        if (job := ranks.job) and ranks.has_service and not ranks.started:
+            name = secret_name(job.name, job.trial)
+            if any(pod.waiting and name in pod.waiting.message for pod in ranks.alive):
+                await self.create(job, with_token=True)
 
     async def _create(self, job: JobView, with_token: bool) -> Cause | None:
         # A full quota refuses even what exists already, so look first.

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Self
 
-from pydantic import ValidationError
-
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.cluster.kube.cache import View
@@ -27,10 +25,8 @@ from rlsweep.cluster.kube.resources import (
 )
 from rlsweep.cluster.workloads.base import Termination
 from rlsweep.cluster.workloads.job_manifest import QUEUE_LABEL
+from rlsweep.cluster.workloads.pod_termination import STOP_DEADLINE, parse_time, termination_of
 from rlsweep.cluster.workloads.queued_job import GATE, TEMPLATE_ANNOTATION, VALUES_ANNOTATION
-
-# Set as a pod's activeDeadlineSeconds, this sends SIGTERM and yet keeps the pod and its log.
-STOP_DEADLINE = 1
 
 _STARTING = ("ContainerCreating", "PodInitializing")
 _CURES = {
@@ -48,11 +44,13 @@ class JobView(View):
     # For a Job that can run one attempt after another: their template hash, and its ConfigMap.
     template: str | None
     config_map: str | None
-    # With podsPerTrial: how many pods its attempt has, the ranks for which it will make no more, and
-    # whether we have told it to delete its pods.
+    # With podsPerTrial: how many pods its attempt has, and the ranks for which it will make no more.
     size: int = 1
-    ended_ranks: frozenset[int] = frozenset()
+    succeeded_ranks: frozenset[int] = frozenset()
+    failed_ranks: frozenset[int] = frozenset()
+    # We have told it to delete its pods. If it was `shrunk` to rank 0 for that, it still completes.
     dismissed: bool = False
+    shrunk: bool = False
 
     @property
     def creation_time(self) -> datetime:
@@ -115,6 +113,7 @@ class PodView(View):
 def job_view(job: Object) -> JobView:
     holding = {c["type"] for c in job.get("status", {}).get("conditions", []) if c["status"] == "True"}
     annotations, size = job["metadata"].get("annotations", {}), _size(job)
+    shrunk = job["spec"].get("completions", size) < size
     return JobView(
         **_identity(job, controller_of(job) or ""),
         finished=bool(holding & {"Complete", "Failed", "FailureTarget", "SuccessCriteriaMet"}),
@@ -124,9 +123,10 @@ def job_view(job: Object) -> JobView:
         template=annotations.get(TEMPLATE_ANNOTATION),
         config_map=annotations.get(VALUES_ANNOTATION),
         size=size,
-        ended_ranks=_ended_ranks(job.get("status", {})),
-        dismissed=job["spec"].get("completions", size) < size
-        or job["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE,
+        succeeded_ranks=_ranks(job.get("status", {}).get("completedIndexes")),
+        failed_ranks=_ranks(job.get("status", {}).get("failedIndexes")),
+        dismissed=shrunk or job["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE,
+        shrunk=shrunk,
     )
 
 
@@ -141,8 +141,8 @@ def pod_view(pod: Object) -> PodView:
         **_identity(pod, pod["metadata"]["labels"].get(TRIAL_UID_LABEL, "")),
         finished=finished,
         stopping=pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE,
-        start_time=_time((state.get("running") or state.get("terminated") or {}).get("startedAt")),
-        termination=_termination(pod, state.get("terminated", {}))
+        start_time=parse_time((state.get("running") or state.get("terminated") or {}).get("startedAt")),
+        termination=termination_of(pod, state.get("terminated", {}))
         if finished or "terminated" in state
         else None,
         waiting=_waiting(status, gates),
@@ -170,17 +170,17 @@ def _size(body: Object) -> int:
     return int(size) if size.isdigit() else 1
 
 
-def _ended_ranks(status: Object) -> frozenset[int]:
+def _ranks(indexes: str | None) -> frozenset[int]:
     """They are written as in 1,3-5."""
-    spans = re.findall(r"(\d+)(?:-(\d+))?", f"{status.get('completedIndexes')},{status.get('failedIndexes')}")
+    spans = re.findall(r"(\d+)(?:-(\d+))?", indexes or "")
     return frozenset(rank for first, last in spans for rank in range(int(first), int(last or first) + 1))
 
 
 def _taken_at(pod: Object) -> datetime | None:
     metadata = pod["metadata"]
     if "status" in pod and (condition := disruption(pod)):
-        return _time(condition.get("lastTransitionTime"))
-    due = _time(metadata.get("deletionTimestamp"))
+        return parse_time(condition.get("lastTransitionTime"))
+    due = parse_time(metadata.get("deletionTimestamp"))
     return due and due - timedelta(seconds=metadata.get("deletionGracePeriodSeconds", 0))
 
 
@@ -201,7 +201,7 @@ def _lost_at(status: Object) -> datetime | None:
     ready = conditions.get("Ready", {})
     marked = ready.get("status") == "False" and ready.get("reason") != "ReadinessGatesNotReady"
     if marked and conditions.get("ContainersReady", {}).get("status") == "True":
-        return _time(ready.get("lastTransitionTime"))
+        return parse_time(ready.get("lastTransitionTime"))
     return None
 
 
@@ -215,91 +215,8 @@ def _identity(body: Object, trial: str) -> Object:
         "trial": trial,
         "attempt": int(attempt) if attempt.isdigit() else 0,
         "created": metadata["creationTimestamp"],
-        "deleted_by": _time(metadata.get("deletionTimestamp")),
+        "deleted_by": parse_time(metadata.get("deletionTimestamp")),
     }
-
-
-def _time(text: str | None) -> datetime | None:
-    # A container that could not start is said to have started in 1970.
-    return datetime.fromisoformat(text) if text and not text.startswith("1970") else None
-
-
-def _termination(pod: Object, ended: Object) -> Termination:
-    failure = _own_failure(pod, ended)
-    return Termination(
-        code=ended.get("exitCode"),
-        time=_time(ended.get("finishedAt")),
-        message=ended.get("message", ""),
-        interruption=_interruption(pod, ended, failure),
-        failure=failure,
-        node_lost=any(c.get("reason") == "DeletionByPodGC" for c in pod["status"].get("conditions", [])),
-    )
-
-
-def _interruption(pod: Object, ended: Object, failure: Cause | None) -> Cause | None:
-    status, name = pod["status"], pod["metadata"]["name"]
-    if condition := disruption(pod):
-        return Cause(reason=reasons.PREEMPTED, message=f"pod {name}: {condition.get('message', 'evicted')}")
-    if "deletionTimestamp" in pod["metadata"]:
-        return Cause(reason=reasons.INTERRUPTED, message=f"pod {name} was deleted")
-    if pod["spec"].get("activeDeadlineSeconds") == STOP_DEADLINE:
-        return Cause(reason=reasons.INTERRUPTED, message=f"pod {name} was stopped")
-    node = pod["spec"].get("nodeName")
-    inits = [init["state"].get("terminated", {}) for init in status.get("initContainerStatuses", [])]
-    if failure:
-        return None
-    if _exit_unseen(ended) or (not ended and any(map(_exit_unseen, inits))):
-        message = f"pod {name}: its node {node} was restarted, or lost track of its container"
-        return Cause(reason=reasons.PREEMPTED, message=message)
-    # The node refused the pod, or shut down.
-    if status.get("reason") or not ended:
-        why = status.get("message") or ended.get("message") or "it ended without running"
-        return Cause(reason=reasons.PREEMPTED, message=f"pod {name}: {why}")
-    return None
-
-
-def _exit_unseen(ended: Object) -> bool:
-    """Whether the runtime made the exit code up. A program's own 255 has the reason Error."""
-    return ended.get("reason") in ("Unknown", "ContainerStatusUnknown")
-
-
-def _own_failure(pod: Object, ended: Object) -> Cause | None:
-    status = pod["status"]
-    message = status.get("message", "")
-    if ended.get("reason") == "OOMKilled" and ended.get("exitCode"):
-        return Cause(
-            reason=reasons.OUT_OF_MEMORY, message="it ran out of memory; raise resources.limits.memory"
-        )
-    if ended.get("reason") in ("StartError", "ContainerCannotRun"):
-        return Cause(
-            reason=reasons.CANNOT_LAUNCH, message=f"{ended.get('message', '')}; check trainer.command"
-        )
-    if status.get("reason") == "DeadlineExceeded":
-        return Cause(reason=reasons.TIMED_OUT, message="it exceeded activeDeadlineSeconds in podTemplate")
-    if status.get("reason") == "Evicted" and "exceed" in message and "limit" in message:
-        return Cause(reason=reasons.STORAGE_FULL, message=f"{message} Raise that limit")
-    sidecars = {
-        c["name"] for c in pod["spec"].get("initContainers", []) if c.get("restartPolicy") == "Always"
-    }
-    for init in status.get("initContainerStatuses", []):
-        state = init["state"].get("terminated", {})
-        failed = state.get("exitCode") and not _exit_unseen(state)
-        if failed and init["name"] not in sidecars and not status.get("reason"):
-            return _init_failure(init["name"], state)
-    return None
-
-
-def _init_failure(name: str, state: Object) -> Cause:
-    message = state.get("message", "").strip()
-    if name == PREPARE:
-        try:
-            return Cause.model_validate_json(message)
-        except ValidationError:
-            pass
-    return Cause(
-        reason=reasons.SETUP_FAILED,
-        message=f"init container {name} exited with {state['exitCode']}: {message}",
-    )
 
 
 def _waiting(status: Object, gates: tuple[str, ...]) -> Cause | None:

@@ -65,6 +65,8 @@ class Watcher:
         self._credit = 1.0
         # The program has been sent SIGTERM.
         self.stopping = False
+        # We cannot see whether another pod still writes its part, or has died in the middle of it.
+        self._has_peers = protocol.pods_in_folder() > 1
 
     def to_resume_from(self, wanted: str) -> str:
         """The program may have deleted it in favour of a newer one that was never reported."""
@@ -88,6 +90,9 @@ class Watcher:
             return b""
         lines, now = b"", self._scan()
         for match in self._in_order():
+            if self._has_peers and match.state.files is not None and not match.reported:
+                # Only the next report, or a clean exit, shows that all the pods have moved on.
+                continue
             quiet = _QUIET_FILE if match.state.files is None else _QUIET_FOLDER
             urgent = match.state.files is None and not self._stays(match.path)
             if not match.reported and now - max(match.time, match.looked) >= (
@@ -189,7 +194,7 @@ class Watcher:
         if is_being_written(match.path):
             match.open |= not self.stopping
             return False
-        if self.stopping and match.open and not is_intact(match.path, proof=True):
+        if self.stopping and (match.open or self._has_peers) and not is_intact(match.path, proof=True):
             return False
         if not is_intact(match.path) or state_of(match.path) != match.state:
             return False

@@ -19,27 +19,36 @@ from .code_files import MAX_BYTES, code_files
 # Lists the copies, so that the next attempt can remove them if this one is killed.
 _LIST = ".rlsweep-code.json"
 _VERSION = 1
+# With its rank added, marks that a pod no longer needs the copies.
+_LEFT = ".rlsweep-left-"
 _WAIT_SECONDS = 30 * 60
 
 
 @contextlib.contextmanager
 def copy_of_code(source: str, folder: str) -> Iterator[None]:
     target = Path(folder)
-    if not protocol.is_first_pod():
+    if protocol.is_first_pod():
+        try:
+            _remove_copies(target)
+            _copy(Path(source), target)
+        except OSError as error:
+            message = f"cannot copy the code into the trial's folder: {error}"
+            raise protocol.Failure(protocol.SETUP_FAILED, message) from None
+    else:
         _wait_for_copies(target)
-        yield
-        return
-    try:
-        _remove_copies(target)
-        _copy(Path(source), target)
-    except OSError as error:
-        message = f"cannot copy the code into the trial's folder: {error}"
-        raise protocol.Failure(protocol.SETUP_FAILED, message) from None
     try:
         yield
     finally:
         with contextlib.suppress(OSError):
-            _remove_copies(target)
+            if _is_last_to_leave(target):
+                _remove_copies(target)
+
+
+def _is_last_to_leave(target: Path) -> bool:
+    if (pods := protocol.pods_in_folder()) == 1:
+        return True
+    (target / f"{_LEFT}{os.environ['NODE_RANK']}").touch()
+    return all((target / f"{_LEFT}{rank}").exists() for rank in range(pods))
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -87,6 +96,8 @@ def _store(target: Path, copies: dict[str, list[int] | None], **more: str) -> No
 
 def _remove_copies(target: Path) -> None:
     """A copy that the program has changed is its output, and stays."""
+    for mark in target.glob(f"{_LEFT}*"):
+        mark.unlink(missing_ok=True)
     if not (target / _LIST).exists():
         return
     copies = json.loads((target / _LIST).read_text())["files"]

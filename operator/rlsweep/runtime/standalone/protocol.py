@@ -48,6 +48,11 @@ def is_first_pod() -> bool:
     return POD_GROUP_VARIABLE not in os.environ or os.environ.get("NODE_RANK") == "0"
 
 
+def pods_in_folder() -> int:
+    """How many pods share the trial's folder."""
+    return int(os.environ.get("NNODES", "1")) if POD_GROUP_VARIABLE in os.environ else 1
+
+
 def line(marker: str, content: dict[str, object]) -> bytes:
     import json
 
