@@ -58,13 +58,14 @@ test-simulation: setup
 test-cluster: bytecode
 	tests/e2e/run.sh
 
-# About an hour and a half, on an otherwise idle Linux machine where the test cluster can start.
+# About two hours, on an otherwise idle Linux machine where the test cluster can start.
 bench: setup
 	benchmarks/offline.sh $(BIN)/python benchmarks/local.py
 	benchmarks/offline.sh $(BIN)/python benchmarks/scale/measure.py
 	tests/cluster.sh up
 	tests/cluster.sh run $(BIN)/python benchmarks/pods.py && tests/cluster.sh run $(BIN)/python benchmarks/quota.py \
-	  && tests/cluster.sh run $(BIN)/python benchmarks/scripts.py; \
+	  && tests/cluster.sh run $(BIN)/python benchmarks/scripts.py && tests/cluster.sh run $(BIN)/python benchmarks/shared_pods.py \
+	  && tests/cluster.sh run $(BIN)/python benchmarks/multi_pod.py; \
 	  status=$$?; tests/cluster.sh down; exit $$status
 
 generate: setup
