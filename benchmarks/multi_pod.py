@@ -1,4 +1,4 @@
-"""PPO on several pods of both workers: its start, its learning, a lost pod, and how its sampling scales.
+"""PPO on several pods of both workers: its start, its learning, a lost worker, and how its sampling scales.
 
 Usage: multi_pod.py [learning] [sampling]. Run it under `tests/cluster.sh run`.
 """
@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -111,11 +112,14 @@ def learning() -> Iterator[Row]:
         pods = last_attempt(name)
         yield "workers that 2 pods ran on", str(len({pod["spec"]["nodeName"] for pod in pods})), "2"
         yield "2 pods: from the last one's start to the first report", first_report(pods), "30 s"
-        first, deleted = reports(pods[0])[0][1]["metrics"][RETURN], time.time()
-        kubectl("delete", "pod", pods[1]["metadata"]["name"])
+        first, killed = reports(pods[0])[0][1]["metrics"][RETURN], time.time()
+        for action in ("kill", "start"):
+            subprocess.run(
+                ["docker", action, pods[1]["spec"]["nodeName"]], check=True, stdout=subprocess.DEVNULL
+            )
         status = status_at(name, float("inf"))
         resumed, _ = reports(last_attempt(name)[0], after="Restored on")[0]
-        yield "from deleting pod 1 to the next new report", f"{resumed - deleted:.1f} s", ""
+        yield "from rebooting pod 1's node to the next new report", f"{resumed - killed:.1f} s", ""
         yield "attempts, and retries used", f"{status['attempts']}, {status['failures']}", "2, 0"
         returns = f"{first:.0f} to {status['value']:.0f} in {status['step']} steps"
         yield "mean return on CartPole", returns, str(GOAL)

@@ -13,6 +13,14 @@ from tenant import WORKERS, offer, run, seconds_between
 
 pytestmark = pytest.mark.alone
 FIRST, SECOND = WORKERS
+# By the name of the sweep.
+MODES = {"shared": {"trialsPerPod": 2}, "spread": {"podsPerTrial": 2}}
+OTHER_RANKS = """
+if os.environ.get("NODE_RANK", "0") != "0":
+    while not os.path.exists(folder + "/ckpt-4"):
+        time.sleep(0.2)
+    sys.exit()
+"""
 
 
 def on_node(node, *command, **options):
@@ -53,11 +61,11 @@ def start_on(tenant, node, *names, **spec):
         config = {"steps": 4, "hold": 3, "pause": 0}
         tenant.submit(
             name,
-            trainer=python(STEPPER),
+            trainer=python(OTHER_RANKS + STEPPER),
             config=config,
             objective=SCORE | {"scope": "Average"},
             retries=0,
-            **spec,
+            **spec | MODES.get(name, {}),
         )
     tenant.wait(lambda: all(tenant.statuses("step", name) == [2] for name in names))
     run("kubectl", "uncordon", other)
@@ -85,18 +93,13 @@ def resumed_on(tenant, name):
     assert tenant.result(name)["best"]["value"] == 2.5
     assert (tenant.starts(name), tenant.statuses("failures", name)) == ([1, 3], [0])
     assert [condition(tenant.sweep(name), kind) for kind in ("Stalled", "Degraded")] == [None, None]
-    [pod] = [
-        pod
-        for pod in tenant.children("pods", name)
-        if pod["status"].get("containerStatuses")
-        and not pod["metadata"].get("deletionTimestamp")
-        and pod["metadata"]["labels"]["rlsweep.dev/attempt"] != "1"
+    return max(tenant.children("pods", name), key=lambda pod: pod["metadata"]["creationTimestamp"])["spec"][
+        "nodeName"
     ]
-    return pod["spec"]["nodeName"]
 
 
 def test_a_reboot_costs_nothing_and_frees_a_pod_that_will_not_end(tenant):
-    start_on(tenant, FIRST, "running", "stuck")
+    start_on(tenant, FIRST, "running", "stuck", *MODES)
     [pod] = tenant.children("pods", "stuck")
     container = pod["status"]["containerStatuses"][0]["containerID"].partition("://")[2]
     tasks = on_node(FIRST, "ctr", "-n", "k8s.io", "task", "list").stdout
@@ -108,21 +111,22 @@ def test_a_reboot_costs_nothing_and_frees_a_pod_that_will_not_end(tenant):
 
     run("docker", "kill", FIRST)
     run("docker", "start", FIRST)
-    assert {resumed_on(tenant, "running"), resumed_on(tenant, "stuck")} <= set(WORKERS)
+    assert {resumed_on(tenant, name) for name in ("running", "stuck", *MODES)} <= set(WORKERS)
 
 
 def test_trials_of_dead_workers_resume_when_one_is_back_and_the_other_is_out_of_service(tenant):
-    start_on(tenant, FIRST, "back")
+    start_on(tenant, FIRST, "back", *MODES)
     # Its time runs out before Kubernetes notices that its node is dead.
     start_on(tenant, SECOND, "tainted", trialTimeoutSeconds=35)
     run("docker", "kill", *WORKERS)
     assert "goes on when the node is back" in told(tenant, "back", FIRST)
+    assert all("goes on when the node is back" in told(tenant, name, FIRST) for name in MODES)
     message = told(tenant, "tainted", SECOND)
     assert f"its node {FIRST} does not answer" in run(RLSWEEP, "logs", "back", "-n", tenant.name).stderr
 
     run("docker", "start", FIRST)
     follow_advice(message, "taint")
-    assert [resumed_on(tenant, name) for name in ("tainted", "back")] == [FIRST, FIRST]
+    assert [resumed_on(tenant, name) for name in ("tainted", "back", *MODES)] == [FIRST] * 4
 
 
 def test_a_worker_that_is_cut_off_gets_no_second_writer_and_a_deleted_one_frees_its_trial(tenant):
