@@ -26,9 +26,10 @@ also "${@:1:1}" || status=1
 wait $!
 # These mostly wait, each in a namespace of its own.
 tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m 'not alone' -n 5 --dist worksteal || status=1
+tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m quiet || status=1
 background side_by_side "${@:2}"
 later=$!
-tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m alone --ignore tests/e2e/test_readme.py || status=1
+tests/cluster.sh run .venv/bin/pytest -q tests/e2e -m 'alone and not quiet' --ignore tests/e2e/test_readme.py || status=1
 # A small machine has room for only one running cluster. The nodes stop at once, but their files take long to go.
 background tests/cluster.sh delete
 tests/cluster.sh run .venv/bin/pytest -q tests/e2e/test_readme.py || status=1

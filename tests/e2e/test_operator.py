@@ -97,6 +97,7 @@ def test_kills_a_rival_an_upgrade_and_an_api_restart_change_nothing(tenant, syst
     assert max(sum(o["startedAt"] <= e["startedAt"] < o["finishedAt"] for o in ends) for e in ends) == 2
 
 
+@pytest.mark.quiet
 def test_a_flood_of_output_does_not_delay_another_sweep(tenant, system):
     flood = "while True:\n    report(score=1)\n    print('x' * 200)"
     tenant.submit("flood", trainer=python(flood), objective=SCORE, resources={"limits": {"cpu": "300m"}})
@@ -104,11 +105,12 @@ def test_a_flood_of_output_does_not_delay_another_sweep(tenant, system):
     tenant.submit(trainer=python("report(score=1); time.sleep(600)"), stop={"score": 1})
     tenant.result()
     ran = tenant.trials()[0]["status"]["runningSeconds"]
-    assert (ran < 5, tenant.sweep("flood")["status"]["phase"]) == (True, "Running")
+    assert ran < 5
+    assert tenant.sweep("flood")["status"]["phase"] == "Running"
 
     endpoint = f"api/v1/namespaces/{SYSTEM}/pods/{leader(system)}:8080/proxy"
     assert system.read(f"{endpoint}/healthz") == "ok\n"
-    assert "rlsweep_followed_logs 1.0" in system.read(f"{endpoint}/metrics")
+    system.wait(lambda: "rlsweep_followed_logs 1.0" in system.read(f"{endpoint}/metrics"))
     lines = [json.loads(line) for line in system.kubectl("logs", leader(system)).stdout.splitlines()]
     assert any(line.get("sweep") == "test" and line.get("namespace") == tenant.name for line in lines)
 

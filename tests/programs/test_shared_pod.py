@@ -43,6 +43,8 @@ def test_the_stored_list_gives_the_stored_log_in_python_3_9(tmp_path):
                 lines[tag].append((kind, rest))
         return lines
 
+    # The stored trials' folders are relative. As a volume would be, theirs is there before the pod starts.
+    (tmp_path / "cwd/sweep").mkdir(parents=True)
     with command_pod(tmp_path, python=oldest_python()) as pod:
         pod.write((STORED / "pod-list-1.json").read_text())
         assert pod.end() == 0
