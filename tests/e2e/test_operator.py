@@ -11,6 +11,19 @@ from tenant import SYSTEM, Tenant, helm_upgrade, run
 
 pytestmark = pytest.mark.alone
 AVERAGE = SCORE | {"scope": "Average"}
+# It runs past `stop`, so it is given no time to exit by itself.
+TIMES_ITS_STOP = """
+import pathlib
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+report(score=0)
+while not os.path.exists(folder + "/../go"):
+    time.sleep(0.1)
+began = time.monotonic()
+report(score=1)
+report(score=1)
+signal.sigwait([signal.SIGTERM])
+pathlib.Path(folder, "delay").write_text(str(time.monotonic() - began))
+"""
 
 
 @pytest.fixture
@@ -102,10 +115,11 @@ def test_a_flood_of_output_does_not_delay_another_sweep(tenant, system):
     flood = "while True:\n    report(score=1)\n    print('x' * 200)"
     tenant.submit("flood", trainer=python(flood), objective=SCORE, resources={"limits": {"cpu": "300m"}})
     tenant.wait(lambda: (tenant.statuses("step", "flood") or [0])[0])
-    tenant.submit(trainer=python("report(score=1); time.sleep(600)"), stop={"score": 1})
+    tenant.submit(trainer=python(TIMES_ITS_STOP), stop={"score": 1})
+    tenant.wait(lambda: tenant.statuses("step") == [1], 30)
+    tenant.release()
     tenant.result()
-    ran = tenant.trials()[0]["status"]["runningSeconds"]
-    assert ran < 5
+    assert float((tenant.folder(tenant.trials()[0]) / "delay").read_text()) < 5
     assert tenant.sweep("flood")["status"]["phase"] == "Running"
 
     endpoint = f"api/v1/namespaces/{SYSTEM}/pods/{leader(system)}:8080/proxy"
