@@ -89,6 +89,8 @@ class Server:
         self.shared_attempt = lambda pod, tag, env: contextlib.nullcontext()
         self.last_words = {}
         self.annotation_delays, self.out_of_memory = (0, 0, 0.5), set()
+        # If set, it is given the old and new annotations of a pod, and says whether the kubelet misses that.
+        self.misses_change = None
         # By pod, the Event that stands for SIGTERM.
         self.running = {}
         self.tasks = []

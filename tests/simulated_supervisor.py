@@ -10,14 +10,14 @@ import json
 from rlsweep.cluster.attempt_list import LIST_ANNOTATION
 from rlsweep.runtime.standalone.pod_protocol import EXIT, START, event_line, output_line
 
-IDLE_SECONDS, _REPEAT_SECONDS, _TICK = 15, 5, 0.2
+IDLE_SECONDS, _REPEAT_SECONDS, _SYNC_SECONDS, _TICK = 15, 5, 90, 0.2
 
 
 class Supervisor:
     def __init__(self, server, pod, settings, write, stopping, now):
         self.server, self.pod, self.slots, self.stopping = server, pod, settings["slots"], stopping
         self.write, self.now = lambda line: write(line.decode().rstrip("\n")), lambda: now().timestamp()
-        self.listed = {"attempts": []}
+        self.listed, self.annotations, self.missed_until = {"attempts": []}, {}, 0
         # By tag: the task and the SIGTERM of each attempt that runs, and the last event of each one seen.
         self.running, self.events, self.stopped = {}, {}, {}
 
@@ -30,7 +30,7 @@ class Supervisor:
                 if self.pod["metadata"]["name"] in self.server.out_of_memory:
                     return 137
                 changed = False
-                if self.now() >= shown_at:
+                if self.now() >= shown_at and not self._is_missed():
                     text = self.pod["metadata"]["annotations"].get(LIST_ANNOTATION, '{"attempts": []}')
                     changed, self.listed = self.listed != json.loads(text), json.loads(text)
                     shown_at = self.now() + self.server.chance.choice(self.server.annotation_delays)
@@ -52,6 +52,15 @@ class Supervisor:
         finally:
             for task, _ in self.running.values():
                 task.cancel()
+
+    def _is_missed(self):
+        """A change that the kubelet misses shows with the next one, or at its next sync."""
+        if (annotations := self.pod["metadata"]["annotations"]) != self.annotations:
+            missed = bool(
+                self.server.misses_change and self.server.misses_change(self.annotations, annotations)
+            )
+            self.annotations, self.missed_until = dict(annotations), self.now() + missed * _SYNC_SECONDS
+        return self.now() < self.missed_until
 
     def _follow_list(self):
         entries = {entry["tag"]: entry for entry in self.listed["attempts"]}

@@ -10,13 +10,17 @@ import time
 
 import pytest
 
+from rlsweep.api.loading import BadInput, parse_sweep
 from rlsweep.cluster.kube.resources import TRIAL_UID_LABEL
 from rlsweep.cluster.workloads.multi_pod_manifest import MODULE, spread_over_pods
 from rlsweep.cluster.workloads.pod_template import BadTemplate
+from rlsweep.metrics.log_clues import Clues
+from rlsweep.metrics.trial_warnings import how_to_report
 from rlsweep.runtime import standalone
 from rlsweep.runtime.setup import Program
 from rlsweep.runtime.standalone import checkpoint_files
 from rlsweep.runtime.standalone.trial_folder import make_trial_folder
+from sweeps import manifest
 
 
 def spread(name="a-0", **trainer):
@@ -90,3 +94,11 @@ def test_a_checkpoint_of_several_pods_counts_only_once_the_program_has_moved_on(
     stopped.stopping = True
     assert stopped.at_exit(0) == stopped.at_exit(1) == quiet.poll() == quiet.at_exit(1) == b""
     assert b"ckpt-1" in b"".join(quiet.around_report())
+
+
+def test_messages_fit_a_trial_of_several_pods():
+    several = parse_sweep(manifest(podsPerTrial=2)).spec
+    assert "only pod 0's output" in how_to_report(several, Clues(), has_metrics=False)
+    assert "pod 0" not in how_to_report(parse_sweep(manifest()).spec, Clues(), has_metrics=False)
+    with pytest.raises(BadInput, match=r"podsPerTrial.*takes no placeholder"):
+        parse_sweep(manifest(podsPerTrial="${params.x}"))

@@ -92,7 +92,7 @@ if rank == 2 and params["fault"] == "memory":
 if rank == 2:
     # Rank 0 exits well before this pod does.
     import atexit
-    atexit.register(lambda: (head.close(), time.sleep(2)))
+    atexit.register(lambda: (head.close(), time.sleep(2), print("a launcher's report\\n" * 30)))
     raise ValueError("bad shard")
 time.sleep(600)
 """
@@ -109,6 +109,8 @@ time.sleep(600)
     assert (raised["reason"], raised["logTail"][-1]) == ("Error", "ValueError: bad shard")
     assert raised["message"].startswith(f"pod {first}-2-") and raised["message"].endswith("bad shard")
     assert killed["reason"] == "OutOfMemory" and killed["message"].startswith(f"pod {second}-2-")
+    hint = run(RLSWEEP, "-n", tenant.name, "logs", "test", "0").stderr
+    assert f"`kubectl logs -n {tenant.name} {first}-2-" in hint
     # Every pod is kept for its log.
     assert [pod["status"]["phase"] for pod in tenant.children("pods")] == ["Failed"] * 6
 

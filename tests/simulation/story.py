@@ -7,6 +7,7 @@ import random
 from unittest import mock
 
 from simulated_cluster import FaultyKube, Operator, Queue, Server, VirtualLoop, VirtualThread
+from simulated_supervisor import IDLE_SECONDS
 from simulation.invariants import Auditor
 from simulation.plots import train
 
@@ -113,6 +114,9 @@ class Story:
         await asyncio.sleep(1.1)
         if "trialsPerPod" in self.plot.spec:
             await asyncio.sleep(max(self.server.annotation_delays) + 3)
+        if self.server.misses_change:
+            # The sweep's last word to a pod is not repeated, because an idle pod ends by itself.
+            await asyncio.sleep(IDLE_SECONDS)
         for task in self.server.tasks:
             if task.done():
                 task.result()

@@ -42,6 +42,8 @@ def shared(seed):
     plot = sharing(search_methods(seed * 7).plot if seed % 3 else THREE_TRIALS, chance.choice((1, 2, 2, 3)))
     story = disturbed(dataclasses.replace(plot, queue=None if seed % 5 else "named"), seed, meddling=0.04)
     story.server.annotation_delays = chance.choice([(0, 0.5), (0, 0, 3), (0, 0, 0, 0, 20)])
+    if seed % 4 == 1:
+        story.server.misses_change = lambda *_: chance.random() < 0.2
     return story
 
 
@@ -154,6 +156,24 @@ def test_no_pod_stays_when_suspended_or_with_the_operator_down():
     run(play())
     assert not story.auditor.violation
     assert [(s["reason"], s["step"], s["attempts"]) for s in statuses(story)] == [("Completed", 40, 2)] * 4
+
+
+def test_a_list_that_the_kubelet_misses_is_sent_again():
+    story = Story(LONG)
+    story.server.misses_change = lambda old, new: old.get(LIST_ANNOTATION) != new.get(LIST_ANNOTATION)
+
+    async def play():
+        sweep = await all_running(story, 4)
+        assert [status["attempts"] for status in statuses(story)] == [1] * 4
+        story.server.edit("test", suspend=True)
+        await until(lambda: not story.server.running, 6)
+        story.server.edit("test", suspend=False)
+        await until(lambda: sweep["status"]["phase"] == "Succeeded")
+        await until(lambda: not story.server.running, IDLE_SECONDS + 1)
+
+    run(play())
+    assert not story.auditor.violation
+    assert [(status["phase"], status["attempts"]) for status in statuses(story)] == [("Succeeded", 2)] * 4
 
 
 def test_a_pod_that_cannot_start_holds_no_trial_back():

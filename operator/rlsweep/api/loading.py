@@ -95,5 +95,6 @@ def _explain(details: ErrorDetails) -> tuple[Location, str]:
     elif kind == "string_type" and isinstance(given, bool | int | float):
         message = f"must be text, but YAML reads this as {str(given).lower()}; put it in quotes"
     elif kind in ("int_type", "float_type", "bool_type") and isinstance(given, str):
-        message += f", not the text {given[:40]!r}; write it without quotes"
+        cure = "this field takes no placeholder" if "${" in given else "write it without quotes"
+        message += f", not the text {given[:40]!r}; {cure}"
     return location, message

@@ -7,6 +7,8 @@ from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
 
 LIST_ANNOTATION = f"{GROUP}/attempts"
+# When the list was last sent. Any change to a pod makes its kubelet write the list's file again.
+SENT_ANNOTATION = f"{GROUP}/attempts-sent"
 # On a shared pod and its Job: a hash of all that they were built from.
 SHARED_LABEL = f"{GROUP}/shared-pod"
 # All of a pod's annotations together may hold 256 KiB.
@@ -52,6 +54,11 @@ class AttemptList(Model):
     @property
     def by_tag(self) -> dict[str, Entry]:
         return {entry.tag: entry for entry in self.attempts}
+
+    def awaits_answer(self, exited: set[str]) -> bool:
+        """Whether the supervisor has yet to show that it has acted on it."""
+        asked = {entry.tag for entry in self.attempts if entry.stop or entry.launch}
+        return self.close or bool(asked - exited)
 
     def asks_more_than(self, earlier: "AttemptList") -> bool:
         """Whether the supervisor has to act on it. If not, it only drops what is done."""

@@ -37,6 +37,11 @@ def check_metrics(spec: SweepSpec, status: TrialStatus) -> None:
 
 def how_to_report(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
     """For a command that never reported the objective, what it did instead, and the cure."""
+    several = "With podsPerTrial, only pod 0's output is read." if (spec.pods_per_trial or 1) > 1 else ""
+    return f"{_advice(spec, clues, has_metrics)} {several}".strip()
+
+
+def _advice(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
     reports = spec.trainer.reports
     if clues.logger and clues.logged:
         return f"The program logs {clues.logged} through {clues.logger}; set trainer.reports: {clues.logger}."

@@ -16,14 +16,13 @@ from rlsweep.api.loading import BadInput, parse_sweep
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Log, Snapshot
-from rlsweep.client.backends.pod_logs import has_run, read_log
+from rlsweep.client.backends.pod_logs import INDEX_LABEL, failed_peers, has_run, read_log
 from rlsweep.client.backends.shared_logs import SharedLogs
 from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
 from rlsweep.cluster.attempt_list import SHARED_LABEL
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
 _OPERATOR_WAIT_SECONDS = 15
-_INDEX_LABEL = "batch.kubernetes.io/job-completion-index"
 
 
 def as_sweep(body: Object) -> Sweep:
@@ -100,15 +99,19 @@ class ClusterBackend:
             trials = [each for each in (state or self.snapshot()).trials if trial in (None, each.name)]
             return [log for each in trials for log in logs.of(each)]
         return [
-            Log(
-                meta["labels"][TRIAL_LABEL],
-                meta["name"],
-                functools.partial(read_log, self.kube, meta["name"], pod["spec"]["nodeName"], self._say),
-            )
+            Log(meta["labels"][TRIAL_LABEL], meta["name"], functools.partial(self._read_log, pod, pods))
             for pod in sorted(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
             # Of a trial's several pods, the first is the one that reports.
-            if (meta := pod["metadata"])["labels"].get(_INDEX_LABEL, "0") == "0" and has_run(pod)
+            if (meta := pod["metadata"])["labels"].get(INDEX_LABEL, "0") == "0" and has_run(pod)
         ]
+
+    def _read_log(self, pod: Object, pods: list[Object], follow: bool) -> Iterator[bytes]:
+        yield from read_log(self.kube, pod["metadata"]["name"], pod["spec"]["nodeName"], self._say, follow)
+        if failed := failed_peers(pod, pods):
+            self._say(
+                f"that was the log of pod 0, and {len(failed)} more of its attempt's pods failed; "
+                f"try `kubectl logs -n {pod['metadata']['namespace']} {failed[0]}`"
+            )
 
     def files(self, folder: str, patterns: Sequence[str]) -> contextlib.AbstractContextManager[Path]:
         if folder.startswith("pvc://"):

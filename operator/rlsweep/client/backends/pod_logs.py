@@ -9,10 +9,24 @@ from rlsweep.cluster.kube.resources import PODS, TRAINER, Object, trainer_state
 
 # A connection that was dropped in silence looks like a quiet log, so we reconnect after this long.
 _QUIET_SECONDS = 15
+INDEX_LABEL, _JOB_LABEL = "batch.kubernetes.io/job-completion-index", "batch.kubernetes.io/controller-uid"
 
 
 def has_run(pod: Object) -> bool:
     return bool({"running", "terminated"} & set(trainer_state(pod)))
+
+
+def failed_peers(pod: Object, pods: list[Object]) -> list[str]:
+    """The other pods of its indexed Job that exited with an error, in the order of their exits."""
+    job = pod["metadata"]["labels"].get(_JOB_LABEL)
+    peers = (p for p in pods if p is not pod and job and p["metadata"]["labels"].get(_JOB_LABEL) == job)
+    ends = ((trainer_state(peer).get("terminated", {}), peer["metadata"]) for peer in peers)
+    failed = [
+        (end.get("finishedAt") or "", meta["name"])
+        for end, meta in ends
+        if end.get("exitCode") and meta["labels"].get(INDEX_LABEL, "0") != "0"
+    ]
+    return [name for _, name in sorted(failed)]
 
 
 def read_log(kube: KubeApi, pod: str, node: str, say: Callable[[str], None], follow: bool) -> Iterator[bytes]:

@@ -67,6 +67,10 @@ async def last_lines(kube: Kube, namespace: str, pod: PodView) -> list[tuple[dat
     return list(lines)
 
 
+def _tail(texts: list[str]) -> list[str]:
+    return [printable(text)[-limits.LOG_TAIL_LINE_LENGTH :] for text in texts[-limits.LOG_TAIL_LINES :]]
+
+
 def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -> Failure:
     ended = pod.termination
     assert ended
@@ -81,7 +85,7 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
         elif note.failure:
             message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
             noted = time, Cause(reason=note.failure.reason[:63], message=message)
-    tail = [printable(text)[-limits.LOG_TAIL_LINE_LENGTH :] for text in texts[-limits.LOG_TAIL_LINES :]]
+    tail = _tail(texts)
     # Our own stop looks like a deadline.
     if ended.failure and not (pod.stopping and ended.failure.reason == reasons.TIMED_OUT):
         return Failure(pod, ended.failure, exited, tail, is_outside_log=True)
@@ -98,6 +102,10 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
         if not stopped and (raised := error_line(texts, only_exceptions=True)):
             stated = (at for at, text in zip(times, texts, strict=True) if raised[:40] in text)
             time = next((at for at in stated if at > exited - _TEARDOWN), time)
+            if not any(raised[:40] in text for text in tail):
+                # torchrun's own report has pushed the program's traceback out.
+                ends = [number + 1 for number, text in enumerate(texts) if raised[:40] in text]
+                tail = _tail(texts[: max(ends, default=len(texts))])
     said_so = cause.reason in (reasons.POD_LOST, reasons.PODS_NOT_CONNECTED)
     lost_peer = stopped or said_so or bool(_LOST_PEER.search(cause.message))
     return Failure(pod, cause, time, tail, lost_peer, is_noted=bool(noted))

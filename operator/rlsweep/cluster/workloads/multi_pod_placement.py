@@ -69,9 +69,10 @@ class Placement:
         share = random.Random(f"{trial.metadata.uid}/{count}").uniform(0.8, 1)
         until = self._context.now() + share * min(_FIRST_PAUSE * 2 ** min(count - 1, 8), _LONGEST_PAUSE)
         cure = "lower podsPerTrial or resources"
+        sooner = ", or when another trial of several pods ends" if count == 1 else ""
         message = (
-            f"{trial.name} could not start all its {ranks.size} pods and gave them up; the next try is at "
-            f"about {until:%H:%M:%S} UTC. If there is never room for {ranks.size} such pods, {cure}. "
+            f"a trial could not start all its {ranks.size} pods and gave them up; the next try is at about "
+            f"{until:%H:%M:%S} UTC{sooner}. If there is never room for {ranks.size} such pods, {cure}. "
             f"The last try: {cause.message}"
         )
         self._pauses[shape] = _Pause(

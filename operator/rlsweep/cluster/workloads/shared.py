@@ -221,7 +221,8 @@ class SharedWorkload:
             return Cause(reason=reasons.LOG_UNREADABLE, message=message)
         if now < self._placed_at.setdefault(tag, now) + _SLOW:
             return None
-        message = f"pod {state.pod} is running, but has not started the trial yet; it may still be importing"
+        why = "its node may be overloaded" if log and log.was_used else "it may still be importing"
+        message = f"pod {state.pod} is running, but has not started the trial yet; {why}"
         return Cause(reason=reasons.SLOW_START, message=message)
 
     async def _provide(

@@ -74,8 +74,9 @@ def _cause(
         return failure, True
     if not ran:
         return Cause(reason=reasons.INTERRUPTED, message=f"{pod} failed before it started the trial"), False
+    what = failure.message.removeprefix(f"{pod} ")
     message = (
-        f"{pod} failed ({failure.reason}: {failure.message}). Any of its trials may be the cause, so each "
+        f"{pod} failed ({failure.reason}: {what}). Any of its trials may be the cause, so each "
         "resumes in a pod of its own"
     )
     return Cause(reason=reasons.SHARED_POD_FAILED, message=message), False

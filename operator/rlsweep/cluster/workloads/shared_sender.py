@@ -8,6 +8,7 @@ from rlsweep.api.values import to_json
 from rlsweep.cluster.attempt_list import (
     LAUNCH_BYTES,
     LIST_ANNOTATION,
+    SENT_ANNOTATION,
     AttemptList,
     Entry,
     size_of,
@@ -24,6 +25,9 @@ from rlsweep.planning.attempts import template_hash
 
 # A patch can delay the next one by a second, so one that only tidies up waits this long.
 _TIDY_AFTER = timedelta(seconds=15)
+# A kubelet can miss a change that comes while it handles another, until its next sync, 60 to 90 s later.
+# So a list that is not acted on is sent again, at these times after it first asked for something.
+_REPEATS = tuple(timedelta(seconds=seconds) for seconds in (2, 4, 8, 16, 32))
 # A pod is closed once it has been empty this long. If we are down, its supervisor waits a little longer.
 _IDLE = timedelta(seconds=5)
 
@@ -33,8 +37,9 @@ class ListSender:
         self._context, self._trials, self._pods, self._wake = context, trials, pods, wake
         # The tags of the attempts that this pass is to stop.
         self.stops: set[str] = set()
-        # By pod, when we last wrote its list, and since when it has been empty.
+        # By pod, when we last wrote its list, when that last asked for more, and since when it is empty.
         self._sent: dict[str, datetime] = {}
+        self._asked: dict[str, datetime] = {}
         self._empty: dict[str, datetime] = {}
 
     async def send(
@@ -52,8 +57,8 @@ class ListSender:
                 await self._send(sweep, again, placed, log, current)
 
     def forget(self, pod: str) -> None:
-        self._sent.pop(pod, None)
-        self._empty.pop(pod, None)
+        for by_pod in (self._sent, self._asked, self._empty):
+            by_pod.pop(pod, None)
 
     async def _send(
         self, sweep: Sweep, pod: SharedPod, placed: list[tuple[Trial, Attempt]], log: PodLog, current: bool
@@ -66,19 +71,32 @@ class ListSender:
         log.exited &= old.by_tag.keys() | ours
         over = sweep.spec.suspend or sweep.status.ending is not None or not current
         wanted = AttemptList(attempts=entries, close=old.close or over or self._is_idle(pod.name, placed))
-        if wanted == old:
+        if wanted.asks_more_than(old):
+            self._asked[pod.name] = now
+        elif (due := self._due(pod.name, wanted, old, log)) is None:
             return
-        urgent = wanted.asks_more_than(old) or wanted.close
-        if not urgent and now < (due := self._sent.get(pod.name, now) + _TIDY_AFTER):
-            self._sent.setdefault(pod.name, now)
+        elif now < due:
             self._wake(due)
             return
-        self._sent[pod.name] = now
         # With the version, a write that was delayed cannot put back an older list.
-        annotations = {LIST_ANNOTATION: to_json(wanted.to_dict())}
+        annotations = {LIST_ANNOTATION: to_json(wanted.to_dict()), SENT_ANNOTATION: now.isoformat()}
         await self._pods.objects.patch(
             PODS, pod, {}, annotations=annotations, resourceVersion=str(pod.version)
         )
+        self._sent[pod.name] = now
+        if due := self._due(pod.name, wanted, wanted, log):
+            self._wake(due)
+
+    def _due(self, pod: str, wanted: AttemptList, old: AttemptList, log: PodLog) -> datetime | None:
+        """When to send a list that asks for nothing new."""
+        now = self._context.now()
+        sent, asked = self._sent.setdefault(pod, now), self._asked.setdefault(pod, now)
+        times = [asked + delay for delay in _REPEATS if asked + delay > sent]
+        if not wanted.awaits_answer(log.exited):
+            times = []
+        if wanted != old:
+            times.append(now if wanted.close else sent + _TIDY_AFTER)
+        return min(times, default=None)
 
     def _entries(
         self, sweep: Sweep, old: AttemptList, placed: list[tuple[Trial, Attempt]], current: bool
