@@ -117,7 +117,7 @@ class Auditor:
         if "trialsPerPod" in self.plot.spec and self.plot.step_seconds < 1:
             # Short trials are sent to their pods in advance.
             self.seen["sent ahead"] += opened > most
-            most *= 2
+            most *= 3
         assert opened <= most, "a slot was taken before it was stored as free"
 
     def _check_update(self, old, trial):

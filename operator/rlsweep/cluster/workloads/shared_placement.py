@@ -20,7 +20,7 @@ from rlsweep.planning.samplers import sampler_named
 Open = tuple[Trial, Attempt]
 
 # A kubelet shows a pod a new list at most once a second. While trials are about as short as that, each slot
-# is sent its next one in advance.
+# is sent its next one in advance, or its next two if they take half as long.
 _SHORT, _RECENT = timedelta(seconds=1.5), timedelta(seconds=3)
 
 
@@ -29,7 +29,7 @@ class Placer:
         self, context: Context, trials: TrialStore, pods: SharedPods, log: Callable[[str], PodLog], wake: Wake
     ) -> None:
         self._context, self._trials, self._pods, self._log, self._wake = context, trials, pods, log, wake
-        self._short_until = context.now()
+        self._short_until, self._depth = context.now(), 1
         # How many attempts wait in their pods for a slot.
         self._queued = 0
 
@@ -38,12 +38,14 @@ class Placer:
         # An adaptive search would have to choose without the latest results.
         blind = not (sampler_named(spec.algorithm).adaptive or spec.search.pbt)
         fills_a_pod = spec.parallelism >= (spec.trials_per_pod or 1)
-        wanted = spec.parallelism if blind and fills_a_pod and self._context.now() < self._short_until else 0
+        short = self._context.now() < self._short_until
+        wanted = self._depth * spec.parallelism if blind and fills_a_pod and short else 0
         return max(wanted, self._queued) if spec.parallelism else 0
 
     def note_exit(self, exit: Exited) -> None:
-        short = exit.code == 0 and exit.started and exit.time - exit.started < _SHORT
-        self._short_until = self._context.now() + (_RECENT if short else timedelta())
+        took = exit.time - exit.started if exit.code == 0 and exit.started else _SHORT
+        self._short_until = self._context.now() + (_RECENT if took < _SHORT else timedelta())
+        self._depth = 2 if took < _SHORT / 2 else 1
 
     def is_queued(self, attempt: Attempt, pod: SharedPod) -> bool:
         """Whether it has not started, and the attempts that have started fill its pod."""
@@ -86,7 +88,8 @@ class Placer:
                 left += [] if host else [(trial, attempt)]
             elif room == 0:
                 full = (pod for pod in pods if len(placed.get(pod.name, [])) >= slots)
-                host = next((pod for pod in full if _has_room(placed[pod.name], trial, 2 * slots)), None)
+                free = (pod for pod in full if _has_room(placed[pod.name], trial, (1 + self._depth) * slots))
+                host = min(free, key=lambda pod: len(placed[pod.name]), default=None)
                 self._queued += host is not None
             if host:
                 self._give(trial, attempt, host)
