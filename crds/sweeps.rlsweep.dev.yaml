@@ -30,7 +30,7 @@ spec:
       jsonPath: .status.done
     - name: Best
       type: number
-      jsonPath: .status.best.value
+      jsonPath: .status['roundedBest','best.value']
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -45,6 +45,10 @@ spec:
     - name: Failed-seeds
       type: integer
       jsonPath: .status.best.failedSeeds
+    - name: GPU-hours
+      type: number
+      jsonPath: .status.gpuHours
+      priority: 1
     schema:
       openAPIV3Schema:
         description: A hyperparameter sweep. It runs a Trial for each configuration and seed, and reports the best.
@@ -649,6 +653,43 @@ spec:
                 type: object
                 description: After the search, retrain the best configurations on fresh seeds, and choose the best
                   by those trials.
+              startFrom:
+                description: The URI of a checkpoint that every trial starts from. It is only read.
+                maxLength: 1024
+                pattern: ^(pvc|s3|gs|file)://.+
+                type: string
+              startStep:
+                description: The checkpoint's step, from which a command's steps go on. The bundled trainer finds
+                  it itself.
+                maximum: 9007199254740991
+                minimum: 0
+                type: integer
+              startPoints:
+                description: In place of startFrom, a checkpoint for each task or seed. The seeds of a task take
+                  its checkpoints in turn.
+                items:
+                  properties:
+                    checkpoint:
+                      description: The URI of the checkpoint.
+                      maxLength: 1024
+                      pattern: ^(pvc|s3|gs|file)://.+
+                      type: string
+                    step:
+                      description: The checkpoint's step, from which a command's steps go on. The bundled trainer
+                        finds it itself.
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    task:
+                      description: Its task, if the Sweep has tasks.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - checkpoint
+                  type: object
+                maxItems: 1000
+                minItems: 1
+                type: array
               maxTrials:
                 description: The number of trials in the search, including repeats and tasks but not confirmation
                   trials. For PBT, it is the size of the population. Required unless the sampler is Grid.
@@ -695,8 +736,14 @@ spec:
                 maximum: 315360000
                 minimum: 1
                 type: integer
+              maxGPUHours:
+                description: End the sweep once its trials have held GPUs this long. Raise it to go on.
+                exclusiveMinimum: true
+                type: number
+                minimum: 0
               ttlSecondsAfterFinished:
-                description: Delete the Sweep and its objects this long after it finishes. Its files are kept.
+                description: Delete the Sweep and its Trials this long after it finishes. Its files are kept, but
+                  its scores, parameters and logs are lost unless you have saved them with rlsweep export.
                 maximum: 315360000
                 minimum: 0
                 type: integer
@@ -704,6 +751,23 @@ spec:
                 default: false
                 description: Stop the running trials. They resume from their checkpoints when you unset this.
                 type: boolean
+              stopTrials:
+                description: The indexes of trials to end as Pruned. Taking one off the list does not restart it.
+                items:
+                  maximum: 9007199254740991
+                  minimum: 0
+                  type: integer
+                maxItems: 10000
+                type: array
+              retryTrials:
+                additionalProperties:
+                  maximum: 9007199254740991
+                  minimum: 0
+                  type: integer
+                description: Maps the index of a failed or stopped trial to how often you have asked for a retry.
+                  It runs once each time that number is raised, unless it is in stopTrials.
+                maxProperties: 10000
+                type: object
               checkpoints:
                 properties:
                   every:
@@ -822,6 +886,12 @@ spec:
             - fieldPath: .podsPerTrial
               message: a trial cannot both share a pod and span several; remove trialsPerPod or podsPerTrial
               rule: '!(has(self.trialsPerPod) && has(self.podsPerTrial))'
+            - fieldPath: .startPoints
+              message: startPoints takes the place of startFrom; remove one of them
+              rule: '!(has(self.startFrom) && has(self.startPoints))'
+            - fieldPath: .startStep
+              message: startStep is the step of the checkpoint in startFrom; add startFrom, or remove it
+              rule: has(self.startFrom) || !has(self.startStep)
             - fieldPath: .objective
               message: TPE, GP, PBT, pruning and confirm compare trials by their score; add an objective
               rule: has(self.objective) || !((has(self.search.algorithm) && self.search.algorithm in ['TPE', 'tpe',
@@ -925,6 +995,18 @@ spec:
               message: repeats cannot change, because old and new scores would not be comparable; use a new Sweep
                 name
               fieldPath: .repeats
+            - rule: '[dyn(self).?startFrom.orValue(null)] == [dyn(oldSelf).?startFrom.orValue(null)]'
+              message: startFrom cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
+              fieldPath: .startFrom
+            - rule: '[dyn(self).?startStep.orValue(null)] == [dyn(oldSelf).?startStep.orValue(null)]'
+              message: startStep cannot change, because old and new scores would not be comparable; use a new Sweep
+                name
+              fieldPath: .startStep
+            - rule: '[dyn(self).?startPoints.orValue(null)] == [dyn(oldSelf).?startPoints.orValue(null)]'
+              message: startPoints cannot change, because old and new scores would not be comparable; use a new
+                Sweep name
+              fieldPath: .startPoints
             - rule: '(has(self.search) && has(self.search.algorithm) ? self.search.algorithm.lowerAscii() : '''')
                 == (has(oldSelf.search) && has(oldSelf.search.algorithm) ? oldSelf.search.algorithm.lowerAscii()
                 : '''')'
@@ -955,6 +1037,12 @@ spec:
               observedGeneration:
                 description: The generation that this status describes.
                 type: integer
+              observedUID:
+                description: The uid of the Sweep that this status was written for.
+                type: string
+              originalUID:
+                description: The Sweep's first uid, if it was restored from a backup.
+                type: string
               phase:
                 description: A summary for display. Programs should read the conditions instead.
                 enum:
@@ -1029,6 +1117,180 @@ spec:
               plannedTrials:
                 description: How many trials the sweep is expected to run in all.
                 type: integer
+              searchedTrials:
+                description: How many trials count toward maxTrials, if not all of them do.
+                type: integer
+              deletedTrials:
+                properties:
+                  count:
+                    description: How many Trials are gone.
+                    type: integer
+                  searched:
+                    description: How many of them count toward maxTrials.
+                    type: integer
+                  indexes:
+                    description: The indexes of the first few.
+                    items:
+                      type: integer
+                    type: array
+                  configurations:
+                    description: Short hashes of the configurations not to train again.
+                    items:
+                      type: string
+                    type: array
+                  results:
+                    description: Their best by the objective and by each ranking, which later trials have to beat.
+                    items:
+                      properties:
+                        trial:
+                          description: The Trial's name.
+                          type: string
+                        parameters:
+                          description: The values of that trial's swept parameters.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        value:
+                          description: The trial's score or, with several seeds or tasks, its group's mean.
+                          type: number
+                        trialValue:
+                          description: The trial's own score, if value is a group's mean.
+                          type: number
+                        step:
+                          description: With scope Best, the step of the best score. Otherwise, the last step.
+                          type: integer
+                        checkpoint:
+                          description: The URI of the latest checkpoint at or before step.
+                          type: string
+                        checkpointStep:
+                          description: The step of that checkpoint.
+                          type: integer
+                        seeds:
+                          description: The number of seeds, on each task, that value averages.
+                          type: integer
+                        failedSeeds:
+                          description: How many of the group's trials gave no score. Each counts as the worst final
+                            score.
+                          type: integer
+                        stoppedSeeds:
+                          description: How many of failedSeeds were stopped by a user.
+                          type: integer
+                        cutShort:
+                          description: True if maxGPUHours left no finished result, so that this is one trial's
+                            score so far.
+                          type: boolean
+                        confirmed:
+                          description: True if value comes from the fresh seeds of confirm.
+                          type: boolean
+                        interval:
+                          properties:
+                            low:
+                              description: The lower end of the interval.
+                              type: number
+                            high:
+                              description: The upper end of the interval.
+                              type: number
+                          required:
+                          - low
+                          - high
+                          type: object
+                          description: The 95% confidence interval of value. Absent with one seed, or if a seed
+                            failed.
+                        tasks:
+                          description: The group's result on each task.
+                          items:
+                            properties:
+                              name:
+                                description: The task's name.
+                                type: string
+                              value:
+                                description: The mean score over the task's seeds, not scaled.
+                                type: number
+                              trial:
+                                description: The task's best Trial.
+                                type: string
+                              checkpoint:
+                                description: The URI of that trial's checkpoint.
+                                type: string
+                              pruned:
+                                description: True if the trial was pruned, so value is an early score.
+                                type: boolean
+                            required:
+                            - name
+                            - value
+                            - trial
+                            type: object
+                          type: array
+                        tiedWith:
+                          description: The best trial of each other configuration that is not significantly worse.
+                          items:
+                            type: string
+                          type: array
+                        schedule:
+                          description: For PBT, the configurations that trained these weights (the last 64), oldest
+                            first.
+                          items:
+                            properties:
+                              step:
+                                description: The step after which these parameters took effect.
+                                type: integer
+                              trial:
+                                description: The Trial that trained with these parameters.
+                                type: string
+                              parameters:
+                                description: The values of that trial's swept parameters.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - step
+                            - trial
+                            - parameters
+                            type: object
+                          type: array
+                        provenance:
+                          description: The image and the code that the trial ran.
+                          properties:
+                            imageDigest:
+                              description: The digest of its container's image.
+                              type: string
+                            codeHash:
+                              description: The hash of your files.
+                              type: string
+                            gitCommit:
+                              description: The git commit that those files came from.
+                              type: string
+                            gitDirty:
+                              description: Whether the files differed from that commit.
+                              type: boolean
+                            commandHash:
+                              description: A hash of trainer.command, args and pip.
+                              type: string
+                          type: object
+                        mixedCode:
+                          description: True if the sweep's scores come from more than one version of the code.
+                          type: boolean
+                        name:
+                          description: The ranking's name.
+                          type: string
+                      required:
+                      - trial
+                      - parameters
+                      - value
+                      - name
+                      type: object
+                    type: array
+                required:
+                - count
+                type: object
+                description: The Trials that somebody has deleted. They are not trained again.
+              workHash:
+                description: A hash of the fields that asked for the training with which the sweep finished.
+                type: string
+              gpuHours:
+                description: The GPU-hours that its trials have used. Absent with no GPUs and no maxGPUHours.
+                type: number
+              deletedGPUHours:
+                description: The part of gpuHours that deleted Trials used.
+                type: number
               best:
                 properties:
                   trial:
@@ -1040,6 +1302,9 @@ spec:
                     x-kubernetes-preserve-unknown-fields: true
                   value:
                     description: The trial's score or, with several seeds or tasks, its group's mean.
+                    type: number
+                  trialValue:
+                    description: The trial's own score, if value is a group's mean.
                     type: number
                   step:
                     description: With scope Best, the step of the best score. Otherwise, the last step.
@@ -1054,8 +1319,18 @@ spec:
                     description: The number of seeds, on each task, that value averages.
                     type: integer
                   failedSeeds:
-                    description: How many of the group's trials gave no score. Each counts as the worst score seen.
+                    description: How many of the group's trials gave no score. Each counts as the worst final score.
                     type: integer
+                  stoppedSeeds:
+                    description: How many of failedSeeds were stopped by a user.
+                    type: integer
+                  cutShort:
+                    description: True if maxGPUHours left no finished result, so that this is one trial's score
+                      so far.
+                    type: boolean
+                  confirmed:
+                    description: True if value comes from the fresh seeds of confirm.
+                    type: boolean
                   interval:
                     properties:
                       low:
@@ -1147,6 +1422,9 @@ spec:
                 - value
                 type: object
                 description: The best trial so far. Once the sweep has finished, the best that succeeded.
+              roundedBest:
+                description: best.value, rounded for display if it is long.
+                type: number
               rankings:
                 description: The best trial by each ranking.
                 items:
@@ -1161,6 +1439,9 @@ spec:
                     value:
                       description: The trial's score or, with several seeds or tasks, its group's mean.
                       type: number
+                    trialValue:
+                      description: The trial's own score, if value is a group's mean.
+                      type: number
                     step:
                       description: With scope Best, the step of the best score. Otherwise, the last step.
                       type: integer
@@ -1174,9 +1455,19 @@ spec:
                       description: The number of seeds, on each task, that value averages.
                       type: integer
                     failedSeeds:
-                      description: How many of the group's trials gave no score. Each counts as the worst score
-                        seen.
+                      description: How many of the group's trials gave no score. Each counts as the worst final
+                        score.
                       type: integer
+                    stoppedSeeds:
+                      description: How many of failedSeeds were stopped by a user.
+                      type: integer
+                    cutShort:
+                      description: True if maxGPUHours left no finished result, so that this is one trial's score
+                        so far.
+                      type: boolean
+                    confirmed:
+                      description: True if value comes from the fresh seeds of confirm.
+                      type: boolean
                     interval:
                       properties:
                         low:

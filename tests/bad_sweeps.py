@@ -98,6 +98,15 @@ BAD_SPECS = {
     ),
     "no room for the tasks": (TASKS | {"repeats": 2, "maxTrials": 3}, "spec.maxTrials", "every task"),
     "PBT on tasks": (SCORED | PBT | TASKS, "spec.tasks", "remove tasks"),
+    "a path to start from": ({"startFrom": "runs/a/checkpoint"}, "spec.startFrom", "file"),
+    "two kinds of start": (
+        {"startFrom": "pvc://a/b", "startPoints": [{"checkpoint": "pvc://a/b"}]},
+        "spec.startPoints",
+        "remove one",
+    ),
+    "a step without a start": ({"startStep": 3}, "spec.startStep", "add startFrom"),
+    "no GPU-hours": ({"maxGPUHours": 0}, "spec.maxGPUHours", "greater than 0"),
+    "a name in stopTrials": ({"stopTrials": ["test-1"]}, "spec.stopTrials[0]", "integer"),
     "zero repeats": ({"repeats": 0}, "spec.repeats", "greater than or equal to 1"),
     "pruned repeats": (SCORED | ASHA | {"repeats": 2}, "spec.pruning", "use confirm"),
     "confirm on a swept seed": (

@@ -7,7 +7,7 @@ from rlsweep.api.base import Cause
 from rlsweep.api.loading import parse_sweep
 from rlsweep.api.trial import Trial
 from rlsweep.metrics.reports import Report
-from rlsweep.planning import attempts
+from rlsweep.planning import attempts, deletions, gpu_time
 from rlsweep.planning.attempts import output_reader
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
@@ -56,9 +56,22 @@ class Playground:
         self._readers = {index: output_reader(self.sweep.spec) for index in self._readers}
         self.plan()
 
-    def start(self, index):
+    def delete(self, *indexes, seen=False):
+        """Somebody deletes these Trials. If that is `seen`, they were in the operator's memory."""
+        stored = self.status.model_copy(deep=True)
+        losses = deletions.Losses.of(stored)
+        for index in indexes if seen else ():
+            losses.add(self[index])
+        self.history = History(
+            self.sweep.spec.scoring, [t for t in self.history if t.spec.index not in indexes]
+        )
+        deletions.notice_deletions(self.sweep, stored, self.history, losses, self.now)
+        self.plan()
+
+    def start(self, index, gpus=0):
         if self[index].status.attempt.start_time is None:
             attempts.started(self[index].status, self.now)
+            gpu_time.hold(self[index].status.attempt, gpus, 1, self.now)
             self._readers[index] = output_reader(self.sweep.spec)
 
     def print(self, index, *lines):

@@ -162,8 +162,9 @@ class Server:
             return {}
         if method == "PATCH":
             stored["spec"] |= body["spec"]
-            stored["metadata"]["labels"] |= body["metadata"].get("labels", {})
-            stored["metadata"].get("annotations", {}).update(body["metadata"].get("annotations", {}))
+            for key in body["metadata"].keys() & {"labels", "annotations"}:
+                stored["metadata"].setdefault(key, {}).update(body["metadata"][key])
+            stored["metadata"] |= {k: v for k, v in body["metadata"].items() if k == "ownerReferences"}
             if "activeDeadlineSeconds" in body["spec"] and name in self.running:
                 self.running[name].set()
         else:

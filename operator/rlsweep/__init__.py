@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from rlsweep.api.sweep import Sweep as Sweep
     from rlsweep.api.trial import Trial as Trial
     from rlsweep.client.backends.base import Snapshot as Snapshot
+    from rlsweep.client.compare.comparison import Comparison as Comparison
+    from rlsweep.client.compare.comparison import compare as compare
     from rlsweep.client.definition import define as define
     from rlsweep.client.definition import load as load
     from rlsweep.client.doctor.checks import Diagnosis as Diagnosis
@@ -29,6 +31,8 @@ _HOMES = {
     "Best": "api.status",
     "Sweep": "api.sweep",
     "Trial": "api.trial",
+    "Comparison": "client.compare.comparison",
+    "compare": "client.compare.comparison",
     "define": "client.definition",
     "load": "client.definition",
     "Diagnosis": "client.doctor.checks",

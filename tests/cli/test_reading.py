@@ -15,7 +15,7 @@ from in_process import cli, cli_json, refusal
 from playground import Playground
 from rlsweep.api.base import Cause
 from rlsweep.cli.board import board
-from rlsweep.client.eta import seconds_left
+from rlsweep.client.eta import TimeLeft, time_left
 from rlsweep.planning import attempts
 from sweeps import SCORE, STEPPER, grid, manifest, python
 
@@ -166,7 +166,7 @@ def test_the_time_left_does_not_depend_on_how_done_is_displayed():
     play.wait(10)
     play.finish(0, 1)
     play.status.done = "one of five"
-    assert seconds_left(play.sweep, play.trials, play.now) == 40
+    assert time_left(play.sweep, play.trials, play.now) == TimeLeft(40, at_most=False)
 
 
 def test_the_board_shows_time_left_and_the_cause_of_a_stall():
@@ -177,7 +177,7 @@ def test_the_board_shows_time_left_and_the_cause_of_a_stall():
     play.plan()
     trials, later = list(play.history), play.now + timedelta(seconds=25)
     # A quarter of a trial took 25 s: 75 s for these two, and 100 s for each of two more pairs.
-    assert seconds_left(play.sweep, trials, later) == 275
+    assert time_left(play.sweep, trials, later) == TimeLeft(275, at_most=True)
     attempts.wait_for(play[1].status, Cause(reason="Unschedulable", message="0/1 nodes have a GPU"))
     play.plan()
     text = " ".join(line for _, line in board(play.sweep, trials, None, later, 20))

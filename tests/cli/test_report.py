@@ -91,6 +91,7 @@ def test_gpu_hours_count_a_shared_gpu_once():
         return sum(row["gpus"] * row["seconds"] for row in rows) / 3600
 
     attempt = {"number": 1, "template": "", "creationTime": START, "startTime": START, "pod": "p"}
+    attempt |= {"gpus": 1, "gpuShare": 1 / 3}
     running = [trial(at, {}, 1, phase="Running", attempt=attempt, runningSeconds=0) for at in range(3)]
     assert gpu_hours(running, trials_per_pod=4) == pytest.approx(1)
     assert gpu_hours(

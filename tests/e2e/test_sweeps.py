@@ -35,8 +35,8 @@ def test_a_sweep_from_apply_to_deletion(tenant):
     assert (tenant.job_outcomes(), len(tenant.children("pods"))) == (["Complete"] * 3, 3)
 
     header, row = (line.split() for line in tenant.kubectl("get", "sweeps", "-o", "wide").stdout.splitlines())
-    # It is empty unless seeds of the best have failed.
-    assert header.pop() == "FAILED-SEEDS"
+    # They are empty unless trials have used GPUs, and unless seeds of the best have failed.
+    assert (header.pop(), header.pop()) == ("GPU-HOURS", "FAILED-SEEDS")
     shown = dict(zip(header, row, strict=True))
     del shown["AGE"]
     assert list(shown.values()) == ["test", "Succeeded", "0", "3/3", "6", name, uri]

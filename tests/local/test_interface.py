@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -38,6 +39,9 @@ def _compatible(key, old, new):
         return not needed and key not in _CONSTRAINTS
     if new is None:
         return key in _CONSTRAINTS
+    if key == "jsonPath" and (fields := re.fullmatch(r"(.*)\['.*','(.*)'\]", new)):
+        # A column may prefer a rounded copy of its field.
+        return old in (new, ".".join(fields.groups()))
     if key == "enum":
         return set(old) <= set(new)
     return new <= old if key in _LOWER_BOUNDS else new >= old if key in _UPPER_BOUNDS else new == old

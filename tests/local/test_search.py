@@ -44,7 +44,7 @@ def test_tpe_with_pruning_and_confirmation(laptop):
 def test_gp_over_tasks_with_a_constraint(laptop):
     check_tasks(laptop.run(manifest(**TASKS))["status"], laptop.trials(), laptop.folder)
     shown = cli("best", "test", "--dir", laptop.runs).stdout
-    assert "2 seeds on each of 2 tasks" in shown and "small: 0.99, by test-" in shown
+    assert "2 seeds on each of 2 tasks" in shown and "small: 0.99 on average; its best seed is test-" in shown
     assert "x=0.5 y=0.5 on big" in cli("trials", "test", "--dir", laptop.runs).stdout
     assert '"task"' in cli("trials", "test", "--dir", laptop.runs, "-o", "csv").stdout
 

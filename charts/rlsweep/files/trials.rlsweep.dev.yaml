@@ -27,7 +27,7 @@ spec:
       jsonPath: .status.step
     - name: Value
       type: number
-      jsonPath: .status.value
+      jsonPath: .status['roundedValue','value']
     - name: Parameters
       type: string
       jsonPath: .spec.parameters
@@ -60,6 +60,10 @@ spec:
     - name: Task
       type: string
       jsonPath: .spec.task
+      priority: 1
+    - name: Index
+      type: integer
+      jsonPath: .spec.index
       priority: 1
     schema:
       openAPIV3Schema:
@@ -129,6 +133,18 @@ spec:
                 - replaces
                 type: object
                 description: For a PBT clone, where its weights come from.
+              start:
+                properties:
+                  checkpoint:
+                    description: The URI of the checkpoint.
+                    type: string
+                  step:
+                    description: The checkpoint's step, if the Sweep gives it.
+                    type: integer
+                required:
+                - checkpoint
+                type: object
+                description: The checkpoint from outside the sweep that it starts from.
             required:
             - index
             - parameters
@@ -159,6 +175,9 @@ spec:
               value:
                 description: The trial's score by the objective.
                 type: number
+              roundedValue:
+                description: value, rounded for display if it is long.
+                type: number
               step:
                 description: The last step that counts toward its score.
                 type: integer
@@ -186,6 +205,17 @@ spec:
                     type: integer
                 type: object
                 description: The Sweep's limits when the trial failed. Raising them runs the trial again.
+              resumeSteps:
+                description: The step from which each of its latest attempts resumed, leaving out the first attempt.
+                items:
+                  type: integer
+                type: array
+              requestedRetries:
+                description: Its number in the Sweep's retryTrials when that last made it run again.
+                type: integer
+              spentBudget:
+                description: The maxGPUHours that cut it short. It resumes once the Sweep has more.
+                type: number
               device:
                 description: The device that it trains on, if known.
                 type: string
@@ -262,6 +292,9 @@ spec:
                 type: string
               runningSeconds:
                 description: The total running time of its finished attempts.
+                type: number
+              gpuSeconds:
+                description: The sum, over its finished attempts, of their time multiplied by their GPUs.
                 type: number
               podSeconds:
                 description: With trialsPerPod, its finished attempts' share of their pods' time. Each second is
@@ -448,6 +481,15 @@ spec:
                   stepOffset:
                     description: What is added to a resumed command's steps. Absent until its first report.
                     type: integer
+                  gpus:
+                    description: How many GPUs its pods hold, if any.
+                    type: number
+                  gpuShare:
+                    description: With trialsPerPod, its present share of those GPUs.
+                    type: number
+                  gpuOffset:
+                    description: The GPU-seconds that it has used beyond its present share, since that was different.
+                    type: number
                 required:
                 - number
                 - template

@@ -1,11 +1,12 @@
 {{- define "rlsweep.rules" }}
 - apiGroups: [rlsweep.dev]
   resources: [sweeps]
-  # delete: ttlSecondsAfterFinished.
-  verbs: [get, list, watch, delete]
+  # patch: an annotation shows that a Sweep is being restored. delete: ttlSecondsAfterFinished.
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [rlsweep.dev]
   resources: [trials]
-  verbs: [list, create]
+  # patch: Trials that were restored from a backup get their new Sweep as their owner.
+  verbs: [list, watch, create, patch]
 - apiGroups: [rlsweep.dev]
   resources: [sweeps/status, trials/status]
   verbs: [update]

@@ -76,11 +76,13 @@ def sweep_crd() -> Schema:
         _column("Phase", "string", ".status.phase"),
         _column("Running", "integer", ".status.trials.running"),
         _column("Done", "string", ".status.done"),
-        _column("Best", "number", ".status.best.value"),
+        # A column shows the first of these fields that is there.
+        _column("Best", "number", ".status['roundedBest','best.value']"),
         _column("Age", "date", ".metadata.creationTimestamp"),
         _column("Trial", "string", ".status.best.trial", hidden=True),
         _column("Checkpoint", "string", ".status.best.checkpoint", hidden=True),
         _column("Failed-seeds", "integer", ".status.best.failedSeeds"),
+        _column("GPU-hours", "number", ".status.gpuHours", hidden=True),
     ]
     return _crd("Sweep", schema, columns)
 
@@ -94,7 +96,7 @@ def trial_crd() -> Schema:
     columns = [
         _column("Phase", "string", ".status.phase"),
         _column("Step", "integer", ".status.step"),
-        _column("Value", "number", ".status.value"),
+        _column("Value", "number", ".status['roundedValue','value']"),
         _column("Parameters", "string", ".spec.parameters"),
         _column("Reason", "string", ".status.reason"),
         _column("Age", "date", ".metadata.creationTimestamp"),
@@ -104,6 +106,7 @@ def trial_crd() -> Schema:
         _column("Device", "string", ".status.device", hidden=True),
         _column("Checkpoint", "string", ".status.checkpoint", hidden=True),
         _column("Task", "string", ".spec.task", hidden=True),
+        _column("Index", "integer", ".spec.index", hidden=True),
     ]
     return _crd("Trial", schema, columns)
 

@@ -10,8 +10,11 @@ _PREFIX_LENGTH = 50
 
 def sweep_prefix(sweep: Sweep) -> str:
     """The Sweep's name plus a hash, which sets it apart even from an earlier Sweep of the same name."""
-    name = sweep.metadata.name
-    digest = hashlib.sha256(f"{name}/{sweep.metadata.uid}".encode()).hexdigest()
+    return prefix_for(sweep.metadata.name, sweep.original_uid)
+
+
+def prefix_for(name: str, uid: str) -> str:
+    digest = hashlib.sha256(f"{name}/{uid}".encode()).hexdigest()
     if len(name) + 6 <= _PREFIX_LENGTH:
         return f"{name}-{digest[:5]}"
     return f"{name[: _PREFIX_LENGTH - 11].rstrip('-.')}-{digest[:10]}"

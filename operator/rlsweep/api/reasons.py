@@ -9,6 +9,7 @@ NO_TRIAL_SUCCEEDED = "NoTrialSucceeded"
 REQUIREMENT_NOT_MET = "RequirementNotMet"
 NOT_CONFIRMED = "NotConfirmed"
 DEADLINE_EXCEEDED = "DeadlineExceeded"
+BUDGET_EXHAUSTED = "BudgetExhausted"
 SEARCH_FAILED = "SearchFailed"
 INVALID_SPEC = "InvalidSpec"
 NAMESPACE_NOT_ALLOWED = "NamespaceNotAllowed"
@@ -20,6 +21,7 @@ FELL_BEHIND = "FellBehind"
 OUTPERFORMED = "Outperformed"
 NOTHING_LEFT = "NothingLeft"
 SWEEP_FAILED = "SweepFailed"
+STOPPED = "Stopped"
 
 # Why an attempt failed.
 ERROR = "Error"
@@ -70,6 +72,7 @@ NO_FREE_GPU = "NoFreeGPU"
 
 # Why a sweep with free slots starts no trial.
 SLOW_SAMPLER = "SlowSampler"
+RESTORING = "Restoring"
 
 # Waits that Kubernetes names.
 UNSCHEDULABLE = "Unschedulable"
@@ -104,8 +107,11 @@ MIXED_CODE = "MixedCode"
 SHARED_SEED = "SharedSeed"
 BIASED_SCORES = "BiasedScores"
 ENVS_COMPETE = "EnvsCompete"
+TRIALS_DELETED = "TrialsDeleted"
+BEST_CUT_SHORT = "BestCutShort"
 
 # Events, and conditions that no longer hold.
 STARTED = "Started"
 RESUMED = "Resumed"
+RESTORED = "Restored"
 CLEARED = "Cleared"

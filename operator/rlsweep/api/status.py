@@ -41,6 +41,7 @@ class Best(Model):
     trial: str = Field(description="The Trial's name.")
     parameters: JsonObject = Field(description="The values of that trial's swept parameters.")
     value: float = Field(description="The trial's score or, with several seeds or tasks, its group's mean.")
+    trial_value: float | None = Field(None, description="The trial's own score, if value is a group's mean.")
     step: int | None = Field(
         None, description="With scope Best, the step of the best score. Otherwise, the last step."
     )
@@ -48,8 +49,15 @@ class Best(Model):
     checkpoint_step: int | None = Field(None, description="The step of that checkpoint.")
     seeds: int | None = Field(None, description="The number of seeds, on each task, that value averages.")
     failed_seeds: int | None = Field(
-        None, description="How many of the group's trials gave no score. Each counts as the worst score seen."
+        None,
+        description="How many of the group's trials gave no score. Each counts as the worst final score.",
     )
+    stopped_seeds: int | None = Field(None, description="How many of failedSeeds were stopped by a user.")
+    cut_short: bool | None = Field(
+        None,
+        description="True if maxGPUHours left no finished result, so that this is one trial's score so far.",
+    )
+    confirmed: bool | None = Field(None, description="True if value comes from the fresh seeds of confirm.")
     interval: Interval | None = Field(
         None, description="The 95% confidence interval of value. Absent with one seed, or if a seed failed."
     )
@@ -70,15 +78,40 @@ class Best(Model):
     def failures(self) -> str | None:
         """Such as "4 failed seeds of 5". Whatever shows `value` shows this too."""
         count, trials = self.failed_seeds, (self.seeds or 1) * len(self.tasks or [None])
-        return f"{count} failed seed{'s' * (count != 1)} of {trials}" if count else None
+        how = (
+            "stopped"
+            if self.stopped_seeds == count
+            else "failed or stopped"
+            if self.stopped_seeds
+            else "failed"
+        )
+        return f"{count} {how} seed{'s' * (count != 1)} of {trials}" if count else None
 
 
 class RankingResult(Best):
     name: str = Field(description="The ranking's name.")
 
 
+class DeletedTrials(Model):
+    count: int = Field(description="How many Trials are gone.")
+    searched: int = Field(0, description="How many of them count toward maxTrials.")
+    indexes: list[int] = Field([], description="The indexes of the first few.")
+    configurations: list[str] = Field(
+        [], description="Short hashes of the configurations not to train again."
+    )
+    results: list[RankingResult] = Field(
+        [], description="Their best by the objective and by each ranking, which later trials have to beat."
+    )
+
+
 class SweepStatus(Model):
     observed_generation: int | None = Field(None, description="The generation that this status describes.")
+    observed_uid: str | None = Field(
+        None, alias="observedUID", description="The uid of the Sweep that this status was written for."
+    )
+    original_uid: str | None = Field(
+        None, alias="originalUID", description="The Sweep's first uid, if it was restored from a backup."
+    )
     phase: Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"] = Field(
         "Pending", description="A summary for display. Programs should read the conditions instead."
     )
@@ -92,9 +125,25 @@ class SweepStatus(Model):
     planned_trials: int | None = Field(
         None, description="How many trials the sweep is expected to run in all."
     )
+    searched_trials: int | None = Field(
+        None, description="How many trials count toward maxTrials, if not all of them do."
+    )
+    deleted_trials: DeletedTrials | None = Field(
+        None, description="The Trials that somebody has deleted. They are not trained again."
+    )
+    work_hash: str | None = Field(
+        None, description="A hash of the fields that asked for the training with which the sweep finished."
+    )
+    gpu_hours: float | None = Field(
+        None, description="The GPU-hours that its trials have used. Absent with no GPUs and no maxGPUHours."
+    )
+    deleted_gpu_hours: float | None = Field(
+        None, alias="deletedGPUHours", description="The part of gpuHours that deleted Trials used."
+    )
     best: Best | None = Field(
         None, description="The best trial so far. Once the sweep has finished, the best that succeeded."
     )
+    rounded_best: float | None = Field(None, description="best.value, rounded for display if it is long.")
     rankings: list[RankingResult] = Field([], description="The best trial by each ranking.")
     folder: str | None = Field(None, description="The URI of the sweep's files, if it has storage.")
     reader_image: str | None = Field(
@@ -107,6 +156,10 @@ class SweepStatus(Model):
     def condition(self, kind: str) -> Condition | None:
         """The condition of that type, if its status is True."""
         return next((c for c in self.conditions if c.type == kind and c.status == "True"), None)
+
+    @property
+    def results(self) -> list[Best]:
+        return [*([self.best] if self.best else []), *self.rankings]
 
     @property
     def ending(self) -> Condition | None:

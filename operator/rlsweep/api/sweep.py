@@ -7,12 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from rlsweep.api import limits
-from rlsweep.api.base import Input, JsonObject, Metadata, Model, Rule, field_error
+from rlsweep.api.base import Input, JsonObject, Metadata, Model, Rule, field_error, suggest
 from rlsweep.api.combinations import COMBINATION_RULES, SEED_CONFLICT
 from rlsweep.api.overlay import merged
 from rlsweep.api.parameter_checks import check_parameters
 from rlsweep.api.scoring import OBJECTIVE, MetricSpec, Objective, Pruning, Ranking, Scoring, Threshold
 from rlsweep.api.search import EXHAUSTIVE, Algorithm, Confirm, ExpressionText, Parameter, Search, cel_names
+from rlsweep.api.starts import STEP_MEANING, CheckpointUri, StartPoint, Step
 from rlsweep.api.status import SweepStatus
 from rlsweep.api.tasks import Task
 from rlsweep.api.trainer import Checkpoints, Resources, Storage, Trainer
@@ -70,6 +71,17 @@ class SweepSpec(Input):
         description="After the search, retrain the best configurations on fresh seeds, and choose the best "
         "by those trials.",
     )
+    start_from: CheckpointUri | None = Field(
+        None, description="The URI of a checkpoint that every trial starts from. It is only read."
+    )
+    start_step: Step | None = Field(None, description=STEP_MEANING)
+    start_points: list[StartPoint] | None = Field(
+        None,
+        min_length=1,
+        max_length=limits.START_POINTS,
+        description="In place of startFrom, a checkpoint for each task or seed. The seeds of a task take its "
+        "checkpoints in turn.",
+    )
     max_trials: int | None = Field(
         None,
         ge=1,
@@ -113,13 +125,31 @@ class SweepSpec(Input):
     deadline_seconds: Seconds | None = Field(
         None, ge=1, description="Stop and fail the sweep this long after it started or was last resumed."
     )
+    max_gpu_hours: float | None = Field(
+        None,
+        alias="maxGPUHours",
+        gt=0,
+        description="End the sweep once its trials have held GPUs this long. Raise it to go on.",
+    )
     ttl_seconds_after_finished: Seconds | None = Field(
         None,
         ge=0,
-        description="Delete the Sweep and its objects this long after it finishes. Its files are kept.",
+        description="Delete the Sweep and its Trials this long after it finishes. Its files are kept, but "
+        "its scores, parameters and logs are lost unless you have saved them with rlsweep export.",
     )
     suspend: bool = Field(
         False, description="Stop the running trials. They resume from their checkpoints when you unset this."
+    )
+    stop_trials: list[Annotated[int, Field(ge=0, le=limits.EXACT_INTEGER)]] | None = Field(
+        None,
+        max_length=limits.STEERED_TRIALS,
+        description="The indexes of trials to end as Pruned. Taking one off the list does not restart it.",
+    )
+    retry_trials: dict[str, Annotated[int, Field(ge=0, le=limits.EXACT_INTEGER)]] | None = Field(
+        None,
+        max_length=limits.STEERED_TRIALS,
+        description="Maps the index of a failed or stopped trial to how often you have asked for a retry. "
+        "It runs once each time that number is raised, unless it is in stopTrials.",
     )
     checkpoints: Checkpoints = Field(
         default_factory=Checkpoints,
@@ -199,6 +229,18 @@ class SweepSpec(Input):
             "!(has(self.trialsPerPod) && has(self.podsPerTrial))",
             lambda s: not (s.trials_per_pod and s.pods_per_trial),
         ),
+        Rule(
+            "startPoints",
+            "startPoints takes the place of startFrom; remove one of them",
+            "!(has(self.startFrom) && has(self.startPoints))",
+            lambda s: not (s.start_from and s.start_points),
+        ),
+        Rule(
+            "startStep",
+            "startStep is the step of the checkpoint in startFrom; add startFrom, or remove it",
+            "has(self.startFrom) || !has(self.startStep)",
+            lambda s: s.start_from or s.start_step is None,
+        ),
         *COMBINATION_RULES,
     )
 
@@ -231,7 +273,37 @@ class SweepSpec(Input):
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
             message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)
+        for key in self.retry_trials or ():
+            if not re.fullmatch("0|[1-9][0-9]{0,8}", key):
+                raise field_error("retryTrials", f'{key[:80]} is not a trial\'s index; write it as "3": 1')
         return self
+
+    @model_validator(mode="after")
+    def _check_starts(self) -> Self:
+        field = "startFrom" if self.start_from else "startPoints"
+        if self.trainer.command and any(p.checkpoint.startswith(("s3:", "gs:")) for p in self.starts):
+            raise field_error(
+                field, "a command cannot read a bucket; copy the checkpoint to a claim or a disk"
+            )
+        for at, point in enumerate(self.start_points or ()):
+            if point.task not in self.task_names:
+                names = [task.name for task in self.tasks]
+                cure = suggest(point.task or "", names) if names else "remove it"
+                raise field_error(f"{field}[{at}].task", f"must be one of the Sweep's tasks; {cure}")
+        for task in self.task_names if self.start_points else ():
+            if not self.starts_of(task):
+                raise field_error(field, f"has no checkpoint for the task {task}; add one")
+        return self
+
+    @property
+    def starts(self) -> list[StartPoint]:
+        """The checkpoints that its trials start from, whichever field gives them."""
+        if self.start_from:
+            return [StartPoint(checkpoint=self.start_from, step=self.start_step)]
+        return self.start_points or []
+
+    def starts_of(self, task: str | None) -> list[StartPoint]:
+        return [point for point in self.starts if point.task in (None, task)]
 
     @property
     def algorithm(self) -> Algorithm:
@@ -312,6 +384,11 @@ class Sweep(Model):
     metadata: Metadata
     spec: SweepSpec = Field(description="What to train, which parameters to try and how to score the trials.")
     status: SweepStatus = Field(default_factory=SweepStatus, description="Progress and the best trial.")
+
+    @property
+    def original_uid(self) -> str:
+        """What its names and its files go by. Unlike its uid, this outlives a restore from a backup."""
+        return self.status.original_uid or self.metadata.uid
 
     @model_validator(mode="after")
     def _check_name(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause, JsonObject, Metadata, Model
 from rlsweep.api.values import to_json
 
@@ -24,6 +25,11 @@ class Parent(Model):
     replaces: str = Field(description="The weak Trial that it replaces.")
 
 
+class Start(Model):
+    checkpoint: str = Field(description="The URI of the checkpoint.")
+    step: int | None = Field(None, description="The checkpoint's step, if the Sweep gives it.")
+
+
 class TrialSpec(Model):
     index: int = Field(description="The trial's position in the sweep, counting from 0.")
     parameters: JsonObject = Field(description="The swept parameters, by name.")
@@ -38,6 +44,9 @@ class TrialSpec(Model):
         None, description="The step at which a confirmation ends, if only the goal ends the search's trials."
     )
     parent: Parent | None = Field(None, description="For a PBT clone, where its weights come from.")
+    start: Start | None = Field(
+        None, description="The checkpoint from outside the sweep that it starts from."
+    )
 
     @cached_property
     def group_key(self) -> str:
@@ -150,6 +159,12 @@ class Attempt(Model):
     step_offset: int | None = Field(
         None, description="What is added to a resumed command's steps. Absent until its first report."
     )
+    gpus: float | None = Field(None, description="How many GPUs its pods hold, if any.")
+    gpu_share: float | None = Field(None, description="With trialsPerPod, its present share of those GPUs.")
+    gpu_offset: float | None = Field(
+        None,
+        description="The GPU-seconds that it has used beyond its present share, since that was different.",
+    )
 
 
 class CurvePoint(Model):
@@ -167,6 +182,7 @@ class TrialStatus(Model):
     reason: str | None = Field(None, description="Why it finished or is waiting, as one CamelCase word.")
     message: str | None = Field(None, description="The reason, explained in a sentence.")
     value: float | None = Field(None, description="The trial's score by the objective.")
+    rounded_value: float | None = Field(None, description="value, rounded for display if it is long.")
     step: int | None = Field(None, description="The last step that counts toward its score.")
     metrics: dict[str, float] = Field({}, description="The last finite value of up to 64 metrics.")
     checkpoint: str | None = Field(None, description="The URI of its latest checkpoint.")
@@ -176,6 +192,16 @@ class TrialStatus(Model):
     )
     failed_under: Allowance | None = Field(
         None, description="The Sweep's limits when the trial failed. Raising them runs the trial again."
+    )
+    resume_steps: list[int] | None = Field(
+        None,
+        description="The step from which each of its latest attempts resumed, leaving out the first attempt.",
+    )
+    requested_retries: int | None = Field(
+        None, description="Its number in the Sweep's retryTrials when that last made it run again."
+    )
+    spent_budget: float | None = Field(
+        None, description="The maxGPUHours that cut it short. It resumes once the Sweep has more."
     )
     device: str | None = Field(None, description="The device that it trains on, if known.")
     provenance: Provenance | None = Field(None, description="The image and the code of its last attempt.")
@@ -188,6 +214,9 @@ class TrialStatus(Model):
     start_time: datetime | None = Field(None, description="When it first ran.")
     completion_time: datetime | None = Field(None, description="When it finished.")
     running_seconds: float = Field(0, description="The total running time of its finished attempts.")
+    gpu_seconds: float | None = Field(
+        None, description="The sum, over its finished attempts, of their time multiplied by their GPUs."
+    )
     pod_seconds: float | None = Field(
         None,
         description="With trialsPerPod, its finished attempts' share of their pods' time. Each second is "
@@ -224,6 +253,15 @@ class TrialStatus(Model):
         return self.phase not in ("Pending", "Running")
 
     @property
+    def stopped(self) -> bool:
+        """Whether a user ended it."""
+        return self.phase == "Pruned" and self.reason == reasons.STOPPED
+
+    @property
+    def failed_or_stopped(self) -> bool:
+        return self.phase == "Failed" or self.stopped
+
+    @property
     def unjudged(self) -> list[Rung]:
         return [rung for rung in self.rungs or () if rung.place is None]
 
@@ -248,7 +286,8 @@ class Trial(Model):
     def pause_step(self, interval: int) -> int:
         """Under PBT, the trial pauses at its first checkpoint at or after this step."""
         start = self.status.pause or self.spec.parent
-        return ((start.checkpoint.step if start else 0) // interval + 1) * interval
+        step = start.checkpoint.step if start else (self.spec.start and self.spec.start.step) or 0
+        return (step // interval + 1) * interval
 
     def uri(self, checkpoint: Checkpoint | None) -> str | None:
         return f"{self.spec.folder}/{checkpoint.path}" if checkpoint and self.spec.folder else None

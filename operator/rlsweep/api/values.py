@@ -37,3 +37,9 @@ def to_json(value: Any) -> str:
 
 def json_size(value: Any) -> int:
     return len(to_json(value).encode(errors="replace"))
+
+
+def rounded(value: float | None) -> float | None:
+    """To six significant digits, for kubectl's columns. None if that changes nothing."""
+    short = None if value is None else float(f"{value:.6g}")
+    return None if short == value else short

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rlsweep.api.status import Best
     from rlsweep.client.handle import SweepHandle
 
-_METRIC_OPTIONS = ("metric", "mode", "scope", "window", "ranking")
+METRIC_OPTIONS = ("metric", "mode", "scope", "window", "ranking")
 
 metric_options = combine(
     click.option("--metric", help="The reported metric to score by. Default: the objective's metric."),
@@ -61,7 +61,7 @@ def _best_or_exit(sweep: "SweepHandle", metric_spec: dict[str, Any]) -> "Best":
 
 
 def _sweep_and_trial(trial: str | None, options: dict[str, Any]) -> tuple["SweepHandle", "str | Best"]:
-    metric_spec = {key: options.pop(key) for key in _METRIC_OPTIONS}
+    metric_spec = {key: options.pop(key) for key in METRIC_OPTIONS}
     if trial and any(metric_spec.values()):
         raise click.UsageError("--trial and flags such as --metric both choose the trial; give only one")
     sweep = find(**options)
@@ -77,10 +77,11 @@ def best(output: str | None, **options: Any) -> None:
 
     Exits with 1 if no trial has a score.
     """
-    from rlsweep.cli.text import best_details, document
+    from rlsweep.cli.result_text import best_details
+    from rlsweep.cli.text import document
     from rlsweep.client.best import metric_spec_for
 
-    metric_spec = {key: options.pop(key) for key in _METRIC_OPTIONS}
+    metric_spec = {key: options.pop(key) for key in METRIC_OPTIONS}
     sweep = find(**options)
     found = _best_or_exit(sweep, metric_spec)
     if output:
@@ -108,15 +109,30 @@ def report(out: Path | None, **where: Any) -> None:
 @click.option("--export", is_flag=True, help="Download the exported policy, from the trial's last step.")
 @click.option("--path", help="Download this file or folder from the trial's folder. Use . for all of it.")
 @click.option(
+    "--tensorboard", is_flag=True, help="Download the TensorBoard files of all trials, or of --trial."
+)
+@click.option(
     "--out",
     type=PATH,
     metavar="DIR",
-    help="A new or empty folder to download into. Default: TRIAL-CHECKPOINT.",
+    help="A new or empty folder to download into. Default: TRIAL-CHECKPOINT, or NAME-tensorboard.",
 )
 def pull(
-    trial: str | None, step: int | None, export: bool, path: str | None, out: Path | None, **options: Any
+    trial: str | None,
+    step: int | None,
+    export: bool,
+    path: str | None,
+    tensorboard: bool,
+    out: Path | None,
+    **options: Any,
 ) -> None:
-    """Download the best checkpoint, or any other file of a trial."""
+    """Download the best checkpoint, any other file, or TensorBoard's."""
+    if tensorboard:
+        if export or path or step is not None or any(options.pop(key) for key in METRIC_OPTIONS):
+            raise click.UsageError(
+                "--tensorboard chooses what to download; give only --trial and --out with it"
+            )
+        return click.echo(find(**options).pull_tensorboard(out, trial=trial))
     if export and path:
         raise click.UsageError("--export and --path both choose what to download; give only one")
     sweep, chosen = _sweep_and_trial(trial, options)

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from rlsweep.cli.options import PATH, output_option, set_option, warn
+from rlsweep.cli.options import show as show_result
 
 _SCHEMA_FILE = ".rlsweep-schema.json"
 
@@ -138,7 +139,7 @@ def convert(file: Path, origin: str | None, strict: bool, output: str | None) ->
     for note in notes:
         warn(note)
     texts = [json.dumps(each) + "\n" if output == "json" else to_yaml(each) for each in manifests]
-    click.echo(("" if output == "json" else "---\n").join(texts), nl=False)
+    show_result(("" if output == "json" else "---\n").join(texts).removesuffix("\n"))
     sys.exit(1 if strict and notes else 0)
 
 

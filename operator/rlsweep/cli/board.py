@@ -6,8 +6,9 @@ from datetime import datetime
 
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
-from rlsweep.cli.text import best_value, duration, number, table, trial_parameters
-from rlsweep.client.eta import expected_trials, seconds_left
+from rlsweep.cli.result_text import best_value
+from rlsweep.cli.text import duration, gpu_hours, number, table, trial_parameters
+from rlsweep.client.eta import expected_trials, time_left
 from rlsweep.metrics.lines import printable
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -28,8 +29,11 @@ def headline(sweep: Sweep, trials: list[Trial], now: datetime) -> str:
     if status.best:
         several = (seeds := status.best.seeds or 0) > 1 and not status.best.failures
         parts.append(f"best {best_value(status.best)}" + (f" (mean of {seeds} seeds)" if several else ""))
-    if (left := seconds_left(sweep, trials, now)) is not None:
-        parts.append(f"about {duration(left)} left" if left >= 1 else "about to finish")
+    if status.gpu_hours is not None:
+        parts.append(gpu_hours(sweep))
+    if left := time_left(sweep, trials, now):
+        how = "at most about" if left.at_most else "about"
+        parts.append(f"{how} {duration(left.seconds)} left" if left.seconds >= 1 else "about to finish")
     return f"{sweep.metadata.name}: {', '.join(parts)}"
 
 

@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-import click
-
 from rlsweep.api import reasons
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.cli.board import board, headline, problem_lines
-from rlsweep.cli.options import say
+from rlsweep.cli.options import say, show
 from rlsweep.cli.text import number, trial_parameters
 from rlsweep.metrics.lines import printable
 
@@ -109,7 +107,7 @@ class Table(Lines):
 @contextlib.contextmanager
 def progress_display(*, stdout: bool = False) -> Iterator[Lines]:
     if not (sys.stdout if stdout else sys.stderr).isatty():
-        yield Lines(click.echo if stdout else say)
+        yield Lines(show if stdout else say)
         return
     from rich.console import Console
     from rich.live import Live

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rlsweep.cli.options import PATH, cluster_options, output_option, say
+from rlsweep.cli.options import PATH, cluster_options, output_option, say, show
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -44,8 +44,8 @@ def doctor(file: Path | None, output: str | None, **options: Any) -> None:
 
     diagnosis = examine.doctor(file, **options, say=lambda text: say(printable(text)))
     if output:
-        click.echo(document(diagnosis.to_dict(), output))
+        show(document(diagnosis.to_dict(), output))
     for check in () if output else diagnosis.checks:
         status = click.style(f"{check.status:8}", _COLOURS.get(check.status))
-        click.echo(f"{check.name:9} {status} {printable(check.message)}")
+        show(f"{check.name:9} {status} {printable(check.message)}")
     sys.exit(0 if diagnosis.ok else 1)

@@ -7,14 +7,31 @@ from typing import Any
 
 import click
 
-from rlsweep.cli import analysis, authoring, completion, doctor, listing, managing, run, watching
-from rlsweep.cli.options import cluster_options
+from rlsweep.cli import (
+    analysis,
+    authoring,
+    comparing,
+    completion,
+    doctor,
+    keeping,
+    listing,
+    managing,
+    run,
+    steering,
+    watching,
+)
+from rlsweep.cli.options import cluster_options, discard, say
 
 _SECTIONS = {
     "Write a Sweep": [authoring.init, authoring.validate, authoring.convert, authoring.schema],
-    "Run it": [run.run, managing.submit, managing.suspend, managing.resume, managing.extend, managing.delete],
+    "Run it": [run.run, managing.submit],
     "Follow it": [listing.list_sweeps, watching.watch, watching.logs, listing.trials],
-    "Use its results": [analysis.best, analysis.report, analysis.pull, analysis.evaluate],
+    "Steer it": [managing.suspend, managing.resume, managing.extend, steering.stop, steering.retry],
+    "Use its results": [
+        *(analysis.best, listing.history, analysis.report, comparing.compare),
+        *(analysis.pull, analysis.evaluate, steering.continue_sweep),
+    ],
+    "Keep or remove it": [keeping.export, keeping.delete],
     "Set up": [doctor.doctor, completion.completion],
 }
 
@@ -25,13 +42,17 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except KeyboardInterrupt:
             ctx.exit(130)
+        except BrokenPipeError:
+            # The reader, such as head, has all that it wants.
+            discard(sys.stdout)
+            ctx.exit(0)
         except ValueError as error:
             from rlsweep.api.loading import BadInput
             from rlsweep.metrics.lines import printable
 
             if not isinstance(error, BadInput):
                 raise
-            click.echo("error: " + "\n".join(map(printable, str(error).split("\n"))), err=True)
+            say("error: " + "\n".join(map(printable, str(error).split("\n"))))
             ctx.exit(2)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -11,16 +11,14 @@ from rlsweep.cli.options import (
     PATH,
     cluster_options,
     find,
+    first_from_option,
     name_argument,
+    names_argument,
     output_option,
     reader_option,
     say,
     set_option,
-    sweep_names,
-)
-
-names_argument = click.argument(
-    "names", nargs=-1, required=True, metavar="NAME...", shell_complete=sweep_names
+    show,
 )
 
 
@@ -33,6 +31,7 @@ names_argument = click.argument(
     help="Upload this folder, of up to 1 GiB. Each trial starts in a copy of it.",
 )
 @set_option
+@first_from_option
 @click.option("--wait", is_flag=True, help="Show progress until the sweep finishes, and exit as run does.")
 @output_option("json", "yaml", "name")
 @reader_option
@@ -41,6 +40,7 @@ def submit(
     file: Path,
     code: Path | None,
     changes: tuple[str, ...],
+    first_from: str | None,
     wait: bool,
     output: str | None,
     reader_image: str | None,
@@ -51,8 +51,9 @@ def submit(
     With --wait, exits with 0 if all succeeded and 1 if one failed. Exits with 2 on bad input.
     """
     from rlsweep.api.loading import BadInput, is_sweep
-    from rlsweep.cli.sweep_file import load_and_warn
-    from rlsweep.cli.text import describe_result, document
+    from rlsweep.cli.result_text import describe_result
+    from rlsweep.cli.sweep_file import load_and_warn, with_leaders_of
+    from rlsweep.cli.text import document
     from rlsweep.cli.transfers import transfer_progress
     from rlsweep.cli.watching import follow_to_the_end
     from rlsweep.client import sdk
@@ -65,6 +66,9 @@ def submit(
     from rlsweep.planning.search_checks import check_search
 
     sweeps, documents = load_and_warn(file, changes, code=code)
+    if first_from:
+        namespace = where["namespace"] or sweeps[0].metadata.namespace
+        sweeps = with_leaders_of(find(first_from, **where | {"namespace": namespace}), sweeps)
     # Check everything that can be checked before creating anything.
     for sweep in sweeps:
         check_search(sweep)
@@ -80,7 +84,7 @@ def submit(
                 "or set trainer.image to an image that contains it"
             )
     folder = CodeFolder(code) if code else None
-    announce = say if output or wait else click.echo
+    announce = say if output or wait else show
     for other in (each.value for each in documents if not is_sweep(each)):
         namespace = sdk.namespace_for((other.get("metadata") or {}).get("namespace"), where["namespace"])
         apply_other(KubeApi(**where | {"namespace": namespace}), other)
@@ -103,11 +107,11 @@ def submit(
             raise
         result = last.sweep if last else handle.get()
         if output == "yaml":
-            click.echo("---\n" + document(result.to_dict(), output))
+            show("---\n" + document(result.to_dict(), output))
         elif output:
-            click.echo(json.dumps(result.to_dict()) if output == "json" else handle.name)
+            show(json.dumps(result.to_dict()) if output == "json" else handle.name)
         else:
-            click.echo(describe_result(result, last.trials if last else []))
+            show(describe_result(result, last.trials if last else []))
         failed |= wait and result.status.phase != "Succeeded"
     sys.exit(1 if failed else 0)
 
@@ -119,7 +123,7 @@ def suspend(names: tuple[str, ...], **where: Any) -> None:
     """Stop a Sweep's running trials until you resume it."""
     for sweep in (find(name, **where) for name in names):
         sweep.suspend()
-        click.echo(f"sweep/{sweep.name} suspended")
+        show(f"sweep/{sweep.name} suspended")
 
 
 @click.command()
@@ -129,7 +133,7 @@ def resume(names: tuple[str, ...], **where: Any) -> None:
     """Resume a suspended Sweep from its checkpoints."""
     for sweep in (find(name, **where) for name in names):
         sweep.resume()
-        click.echo(f"sweep/{sweep.name} resumed")
+        show(f"sweep/{sweep.name} resumed")
 
 
 @click.command()
@@ -139,14 +143,4 @@ def resume(names: tuple[str, ...], **where: Any) -> None:
 def extend(trials: int, **where: Any) -> None:
     """Add trials to a Sweep, even after it has finished."""
     sweep = find(**where)
-    click.echo(f"sweep/{sweep.name} extended to {sweep.extend(trials)} trials")
-
-
-@click.command()
-@names_argument
-@cluster_options
-def delete(names: tuple[str, ...], **where: Any) -> None:
-    """Delete a Sweep with its Trials and Jobs, but keep its files."""
-    for sweep in (find(name, **where) for name in names):
-        folder = sweep.delete()
-        click.echo(f"sweep/{sweep.name} deleted" + (f"; its files stay in {folder}" if folder else ""))
+    show(f"sweep/{sweep.name} extended to {sweep.extend(trials)} trials")

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -20,8 +22,31 @@ _CLUSTER = ("namespace", "context", "kubeconfig")
 
 def say(text: str) -> None:
     # A closed terminal must not keep trials from being stopped and stored.
-    with contextlib.suppress(OSError):
+    try:
         click.echo(text, err=True)
+    except OSError:
+        discard(sys.stderr)
+
+
+def show(text: str) -> None:
+    """Print a result, for a command that must go on, and keep its exit code, even if nobody reads it."""
+    try:
+        click.echo(text)
+    except BrokenPipeError:
+        discard(sys.stdout)
+
+
+def discard(stream: IO[str]) -> None:
+    """Otherwise Python would try to flush it again as it exits, and exit with 120."""
+    with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def write_csv(columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+    from rlsweep.client.rows import csv_bytes
+
+    for part in csv_bytes(columns, rows):
+        click.echo(part, nl=False)
 
 
 def warn(text: str) -> None:
@@ -72,6 +97,12 @@ set_option = click.option(
     metavar="PATH=VALUE",
     help="Change a field, as in parallelism=4 or 'parameters.lr.values=[0.1, 0.01]'. May be repeated.",
 )
+first_from_option = click.option(
+    "--first-from",
+    metavar="NAME",
+    help="Try the best configurations of this earlier sweep first. runs/NAME is a run folder, and sweep/NAME "
+    "a Sweep.",
+)
 reader_option = click.option(
     "--reader-image",
     help="An image with Python, for the pod that reads or writes a claim. Default: the operator's image.",
@@ -94,6 +125,9 @@ def sweep_names(ctx: click.Context, _: click.Parameter, start: str) -> list[str]
 
 
 name_argument = click.argument("name", shell_complete=sweep_names)
+names_argument = click.argument(
+    "names", nargs=-1, required=True, metavar="NAME...", shell_complete=sweep_names
+)
 # NAME, and where to find it. A command passes these to `find`.
 sweep_options = combine(name_argument, dir_option, cluster_options)
 
@@ -108,7 +142,4 @@ def find(name: str, **where: Any) -> "SweepHandle":
         name = rest
     if not name:
         raise BadInput("NAME is empty; run rlsweep list to see the names")
-    # No Sweep's name has a slash, so runs/NAME can only be a folder.
-    if "/" in name and where.get("dir") is None:
-        return attach(Path(name).resolve().name, dir=Path(name).resolve().parent, say=warn)
     return attach(name, **where, say=warn)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from rlsweep.cli.options import PATH, say, set_option
+from rlsweep.cli.options import PATH, find, first_from_option, say, set_option, show
 
 
 @click.command()
@@ -28,6 +28,7 @@ from rlsweep.cli.options import PATH, say, set_option
     help="The trials' working directory. Default: the folder that contains FILE.",
 )
 @set_option
+@first_from_option
 @click.option("--fresh", is_flag=True, help="Start over. An earlier run's folder is renamed, not deleted.")
 @click.option(
     "--debug", is_flag=True, help="Run the first trial in the foreground, where breakpoint() works."
@@ -39,25 +40,33 @@ def run(
     output: str | None,
     code: Path | None,
     changes: tuple[str, ...],
+    first_from: str | None,
     fresh: bool,
     debug: bool,
     require_gpu: bool,
 ) -> None:
     """Run the Sweeps in FILE on this machine.
 
-    Run the same command again to resume. Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
+    To resume, run the same command again, or give the run's folder as FILE.
+    Exits with 0 if all succeeded, 1 if one failed, and 2 on bad input.
     """
     from rlsweep.cli.display import progress_display
-    from rlsweep.cli.sweep_file import load_and_warn
-    from rlsweep.cli.text import describe_result
+    from rlsweep.cli.result_text import describe_result
+    from rlsweep.cli.sweep_file import load_and_warn, stored_run, with_leaders_of
     from rlsweep.client import sdk
     from rlsweep.client.artifacts.packing import check_code_folder
     from rlsweep.local.debug import debug_trial
     from rlsweep.local.run_folder import RunFolder
     from rlsweep.local.runner import check_runnable
 
-    sweeps, _ = load_and_warn(file, changes, code=code)
-    workdir = code or (file.resolve().parent if file.is_file() else Path.cwd())
+    if file.is_dir():
+        stored, workdir = stored_run(file, changes, code)
+        sweeps, directory = [stored], file.resolve().parent
+    else:
+        sweeps, _ = load_and_warn(file, changes, code=code)
+        workdir = code or (file.resolve().parent if file.is_file() else Path.cwd())
+    if first_from:
+        sweeps = with_leaders_of(find(first_from, dir=None if "/" in first_from else directory), sweeps)
     check_code_folder(workdir)
     if debug:
         sys.exit(1 if debug_trial(sweeps[0], directory, workdir, say, require_gpu) else 0)
@@ -85,6 +94,6 @@ def run(
             say("interrupted; run the same command again to resume")
             raise
         result = done.get()
-        click.echo(json.dumps(result.to_dict()) if output else describe_result(result, done.trials()))
+        show(json.dumps(result.to_dict()) if output else describe_result(result, done.trials()))
         failed |= result.status.phase != "Succeeded"
     sys.exit(1 if failed else 0)

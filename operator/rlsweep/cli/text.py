@@ -5,10 +5,9 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rlsweep.api.scoring import MetricSpec
-from rlsweep.api.status import Best
+from rlsweep.api.scoring import AtMost
 from rlsweep.api.sweep import Sweep
-from rlsweep.api.trial import Provenance, Trial, TrialSpec
+from rlsweep.api.trial import Trial, TrialSpec
 from rlsweep.api.values import to_json
 from rlsweep.metrics.lines import printable
 
@@ -47,6 +46,24 @@ def trial_row(trial: Trial) -> list[str]:
     ]
 
 
+def gpu_hours(sweep: Sweep) -> str:
+    budget = f" of {sweep.spec.max_gpu_hours:g}" if sweep.spec.max_gpu_hours else ""
+    used = sweep.status.gpu_hours or 0
+    return f"{used:.{0 if used >= 100 else 3}{'f' if used >= 100 else 'g'}}{budget} GPU-hours"
+
+
+def describe_start(sweep: Sweep) -> str:
+    starts, stop = sweep.spec.starts, sweep.spec.stop
+    where = f"{len(starts)} checkpoints" if starts[1:] else starts[0].checkpoint
+    ends = [
+        f"{name} is {number(n.at_most)} or less" if isinstance(n, AtMost) else f"{name} reaches {n:.10g}"
+        for name, n in stop.items()
+    ]
+    return printable(
+        f"{sweep.metadata.name} trains on from {where}" + (f" until {' or '.join(ends)}" if ends else "")
+    )
+
+
 def command_line(command: Sequence[str]) -> str:
     """As it would be typed into a shell, with an escape for each character that a terminal would act on."""
     quoted = shlex.join(command)
@@ -76,106 +93,3 @@ def document(value: Any, output: str) -> str:
     from rlsweep.convert.writing import to_yaml
 
     return to_yaml(value).rstrip("\n")
-
-
-def describe_result(sweep: Sweep, trials: list[Trial]) -> str:
-    status = sweep.status
-    cause = status.ending or status.condition("Suspended")
-    lines = [f"{sweep.metadata.name} {status.phase}" + (f": {printable(cause.message)}" if cause else "")]
-    if status.best:
-        lines += describe_best("best", status.best, trials)
-    for ranking in status.rankings:
-        lines += describe_best(printable(ranking.name), ranking, trials)
-    if degraded := status.condition("Degraded"):
-        lines.append(f"  Degraded ({degraded.reason}): {printable(degraded.message)}")
-    return "\n".join(lines)
-
-
-def describe_best(title: str, best: Best, trials: list[Trial]) -> list[str]:
-    configuration = parameters(best.parameters)
-    lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {configuration}"]
-    lines += [f"    {spread}"] if (spread := _seeds_summary(best, trials)) else []
-    if best.tasks:
-        return lines + [f"    {line}" for line in _task_lines(best)]
-    if best.checkpoint:
-        earlier = f" (saved at step {best.checkpoint_step})" * (best.checkpoint_step not in (None, best.step))
-        return [*lines, f"    {printable(best.checkpoint)}{earlier}"]
-    later = any(trial.name == best.trial and trial.status.checkpoint for trial in trials)
-    return [*lines, "    it saved a checkpoint only after that step"] if later else lines
-
-
-def best_value(best: Best) -> str:
-    """For where there is no room for more."""
-    return (
-        number(best.value)
-        + (f" ({best.failures})" if best.failures else "")
-        + " (mixed code)" * bool(best.mixed_code)
-    )
-
-
-def _provenance_rows(best: Best) -> list[list[str]]:
-    ran, rows = best.provenance or Provenance(), []
-    commit = (
-        f", from commit {ran.git_commit[:12]}{' with changes' * bool(ran.git_dirty)}"
-        if ran.git_commit
-        else ""
-    )
-    rows += [["code:", printable(f"{ran.code_hash[:19]}{commit}")]] if ran.code_hash else []
-    rows += [["image:", printable(ran.image_digest)]] if ran.image_digest else []
-    return rows + [["warning:", "it was ranked against trials that ran different code"]] * bool(
-        best.mixed_code
-    )
-
-
-def _task_lines(best: Best) -> list[str]:
-    lines = []
-    for task in best.tasks or ():
-        line = f"{task.name}: {number(task.value)}{' when pruned' if task.pruned else ''}, by {task.trial}"
-        lines.append(printable(f"{line}, {task.checkpoint}" if task.checkpoint else line))
-    return lines
-
-
-def _seeds_summary(best: Best, trials: list[Trial]) -> str | None:
-    if best.seeds is None:
-        return None
-    text = f"the mean of {best.seeds} seed{'s' * (best.seeds != 1)}"
-    if best.tasks:
-        text += f" on each of {len(best.tasks)} task{'s' * (len(best.tasks) != 1)}"
-    if best.failed_seeds:
-        text += f", with {best.failures} counted as the worst score seen"
-    if best.interval:
-        text += f", 95% interval {number(best.interval.low)} to {number(best.interval.high)}"
-    known = {
-        t.name: f"{parameters(t.spec.parameters)} ({t.name})"
-        for t in trials
-        if t.name in (best.tied_with or ())
-    }
-    tied = ", ".join(known.get(name, name) for name in best.tied_with or ())
-    doubt = "not significantly better than" if best.interval else "too few seeds to tell it from"
-    return text + (f"; {doubt} {tied}" if tied else "")
-
-
-def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) -> str:
-    so_far = "" if sweep.status.ending else " (so far)"
-    kept = best.checkpoint or "none was kept"
-    kept += "" if best.checkpoint_step is None else f" (step {best.checkpoint_step})"
-    rows = [
-        ["trial:", best.trial + so_far],
-        ["value:", f"{number(best.value)} at step {best.step}"],
-        *([["seeds:", spread]] if (spread := _seeds_summary(best, trials)) else []),
-        ["by:", printable(f"{by.mode} of {by.metric}, scope {by.scope}, window {by.window}")],
-        ["checkpoint:", printable(kept)],
-        *_provenance_rows(best),
-    ]
-    # Not rounded, because users copy these values into a config.
-    exact = [printable(f"{name}: {to_json(value)}") for name, value in best.parameters.items()]
-    rows += [["" if at else "parameters:", line] for at, line in enumerate(exact)]
-    rows += [["" if at else "tasks:", line] for at, line in enumerate(_task_lines(best))]
-    for at, entry in enumerate(best.schedule or []):
-        rows.append(
-            [
-                "" if at else "schedule:",
-                f"from step {entry.step}: {parameters(entry.parameters)} ({entry.trial})",
-            ]
-        )
-    return table(rows[0], rows[1:])

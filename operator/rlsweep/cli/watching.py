@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rlsweep.cli.options import find, say, sweep_options
+from rlsweep.cli.options import find, say, show, sweep_options
 
 if TYPE_CHECKING:
     from rlsweep.client.backends.base import Snapshot
@@ -33,10 +33,10 @@ def watch(**where: Any) -> None:
 
     Ctrl-C stops watching, but the sweep keeps running. Exits with 0 if the sweep succeeded, or else with 1.
     """
-    from rlsweep.cli.text import describe_result
+    from rlsweep.cli.result_text import describe_result
 
     last = follow_to_the_end(find(**where), stdout=True)
-    click.echo(describe_result(last.sweep, last.trials))
+    show(describe_result(last.sweep, last.trials))
     sys.exit(0 if last.sweep.status.phase == "Succeeded" else 1)
 
 
@@ -46,23 +46,34 @@ def watch(**where: Any) -> None:
 @click.option("-f", "--follow", is_flag=True, help="Keep following through retries and new trials.")
 @click.option("--tail", type=click.IntRange(0), metavar="N", help="Print only each trial's last N lines.")
 @click.option("--reports/--no-reports", default=True, help="Show or hide the RLSWEEP report lines.")
-def logs(trial: str | None, follow: bool, tail: int | None, reports: bool, **where: Any) -> None:
+@click.option(
+    "--readable/--raw",
+    default=None,
+    help="Shorten each report to one readable line, or print it as it is. Default: readable on a terminal.",
+)
+def logs(
+    trial: str | None, follow: bool, tail: int | None, reports: bool, readable: bool | None, **where: Any
+) -> None:
     """Print the output of one trial, or of all trials.
 
     TRIAL is a trial's name or index. With -f, the command runs until the trial or the sweep finishes.
     """
+    from rlsweep.cli.readable_log import ReadableLog
     from rlsweep.metrics.lines import printable
     from rlsweep.metrics.reports import MARKER, NOTE_MARKER
 
     sweep, terminal = find(**where), sys.stdout.isatty()
+    shorten = ReadableLog(sweep.get().spec).line if (terminal if readable is None else readable) else str
     colours = itertools.cycle(_COLOURS)
     prefixes: dict[str, str] = {}
     for name, line in sweep.logs(trial, follow=follow, tail=tail):
         if name not in prefixes:
             prefix = click.style(f"[{name}] ", next(colours)) if terminal else f"[{name}] "
             prefixes[name] = "" if trial else prefix
-        if reports or not (MARKER + "{" in line or NOTE_MARKER in line):
-            click.echo(prefixes[name] + (printable(line.expandtabs()) if terminal else line), color=True)
+        if (reports or not (MARKER + "{" in line or NOTE_MARKER in line)) and (
+            text := shorten(line)
+        ) is not None:
+            click.echo(prefixes[name] + (printable(text.expandtabs()) if terminal else text), color=True)
     if not prefixes and tail != 0:
         _explain_silence(sweep, trial)
 

@@ -98,7 +98,7 @@ def _scores(
             replayed = rescoring.from_folders(backend, query_spec, rest, every_metric=True)
     else:
         replayed = rescoring.from_logs(backend, query_spec, rest)
-    gaps = [t.name for t in rest if t.name not in replayed or _has_gaps(replayed[t.name], t.status)]
+    gaps = [t.name for t in rest if t.name not in replayed or has_gaps(replayed[t.name], t.status)]
     lost = [name for name in gaps if name not in scores]
     scores |= {n: s.scores[_QUERY] for n, s in replayed.items() if _QUERY in s.scores and n not in gaps}
     cure = "in your next Sweep, add the metric to spec.rankings so that it is scored while trials run"
@@ -133,7 +133,7 @@ def _kept_rankings(spec: SweepSpec) -> list[dict[str, Any]]:
     return kept[: limits.RANKINGS - 1]
 
 
-def _has_gaps(replayed: TrialStatus, stored: TrialStatus) -> bool:
+def has_gaps(replayed: TrialStatus, stored: TrialStatus) -> bool:
     """Whether the log is missing its start, as happens when it is rotated, or its end."""
     if replayed.curve and stored.curve and replayed.curve[0] != stored.curve[0]:
         return True

@@ -70,7 +70,9 @@ def load_file(file: Path, changes: Sequence[str] = ()) -> tuple[list[Sweep], lis
     documents = load_documents(file)
     sweeps: dict[str, Sweep] = {}
     for document in filter(is_sweep, documents):
-        changed = [_apply_change(document, text) for text in changes if isinstance(document.value, dict)]
+        changed = [
+            _apply_change(document.value, text) for text in changes if isinstance(document.value, dict)
+        ]
         try:
             sweep = parse_document(document, file)
         except BadInput as error:
@@ -88,6 +90,21 @@ def load_file(file: Path, changes: Sequence[str] = ()) -> tuple[list[Sweep], lis
     return list(sweeps.values()), documents
 
 
+def with_changes(manifest: dict[str, Any], changes: Sequence[str]) -> Sweep:
+    """The Sweep that `manifest` is once each PATH=VALUE has been applied to it."""
+    changed = [_apply_change(manifest, text) for text in changes]
+    try:
+        return parse_sweep(manifest)
+    except BadInput as error:
+        raise BadInput(
+            f"{error} (as changed with --set {', '.join(changed)})" if changed else str(error)
+        ) from None
+
+
+def changed_field(change: str) -> Location:
+    return _location(change.partition("=")[0])
+
+
 def manifest_of(sweep: Sweep) -> dict[str, Any]:
     """The Sweep as its author would write it: no status, and none of the defaults that were left out."""
     metadata = sweep.metadata.model_dump(
@@ -103,7 +120,7 @@ def manifest_of(sweep: Sweep) -> dict[str, Any]:
     return {"apiVersion": API_VERSION, "kind": "Sweep", "metadata": metadata, "spec": spec}
 
 
-def _apply_change(document: Document, text: str) -> str:
+def _apply_change(manifest: dict[str, Any], text: str) -> str:
     path, equals, raw = text.partition("=")
     location = _location(path)
     if not equals or len(location) < 2:
@@ -112,7 +129,7 @@ def _apply_change(document: Document, text: str) -> str:
         value = next((parsed.value for parsed in read_documents(raw.encode())), None if raw else "")
     except YamlError as error:
         raise BadInput(f"--set {text}: {error}; put text in quotes, as in PATH='\"TEXT\"'") from None
-    holder = document.value
+    holder: Any = manifest
     for depth, key in enumerate(location):
         if isinstance(holder, list) and isinstance(key, str):
             # Accept parameters.lr.values as well as parameters[0].values.

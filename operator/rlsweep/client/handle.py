@@ -4,17 +4,18 @@ import contextlib
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rlsweep.api import reasons
+from rlsweep.api.base import Metadata
 from rlsweep.api.loading import BadInput
 from rlsweep.api.status import Best
 from rlsweep.api.sweep import Sweep
-from rlsweep.api.trial import Trial
+from rlsweep.api.trial import Trial, TrialSpec
 from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.cluster import ClusterBackend
+from rlsweep.client.backends.folder import FolderBackend
 from rlsweep.client.extras import require
 from rlsweep.runtime.trial_files import checkpoint_name
 
@@ -34,6 +35,10 @@ class SweepHandle:
     def __repr__(self) -> str:
         return f"<SweepHandle {self.name}>"
 
+    def snapshot(self) -> Snapshot:
+        """The Sweep and its Trials, read together."""
+        return self._backend.snapshot()
+
     def get(self) -> Sweep:
         """The Sweep, with its status."""
         return self._backend.sweep()
@@ -42,14 +47,7 @@ class SweepHandle:
         return self._backend.snapshot().trials
 
     def trial(self, name_or_index: str | int) -> Trial:
-        trials, wanted = self.trials(), str(name_or_index)
-        for trial in trials:
-            if wanted in (trial.name, str(trial.spec.index)):
-                return trial
-        if named := [trial for trial in trials if trial.spec.display_name == wanted]:
-            return named[0]
-        cure = f"give a name, or an index up to {trials[-1].spec.index}" if trials else "it has none yet"
-        raise BadInput(f"{self.name} has no trial {wanted}; {cure}")
+        return self._among(self.trials(), name_or_index)
 
     def watch(self) -> Iterator[Snapshot]:
         """Yield the Sweep and its Trials about once a second, until it finishes or nothing is running it."""
@@ -86,15 +84,35 @@ class SweepHandle:
             best.parameters = sweep.spec.typed(best.parameters)
         return best
 
-    def dataframe(self) -> "pandas.DataFrame":
-        """One row per trial, with its parameters in params/NAME and its last values in metrics/NAME."""
-        require("a DataFrame", "analysis", "pandas")
-        import pandas
+    def dataframe(self, *, grouped: bool = False) -> "pandas.DataFrame":
+        """One row per trial, with its parameters in params/NAME and its last values in metrics/NAME.
 
-        from rlsweep.client.rows import flat_rows
+        With `grouped`, one row per configuration, the best first, with its mean and interval over seeds.
+        """
+        from rlsweep.client.rows import data_frame, flat_rows, grouped_rows
 
-        columns, rows = flat_rows(self.trials())
-        return pandas.DataFrame(rows, columns=columns)
+        state = self._backend.snapshot()
+        return data_frame(
+            *(grouped_rows(state.sweep.spec, state.trials) if grouped else flat_rows(state.trials))
+        )
+
+    def history(
+        self, metric: str | Sequence[str] = (), *, trial: str | int | None = None
+    ) -> "pandas.DataFrame":
+        """Every report, with one row for each trial, step and metric. By default, all metrics and trials."""
+        from rlsweep.client.rows import data_frame
+
+        return data_frame(*self.history_rows(metric, trial=trial))
+
+    def history_rows(
+        self, metric: str | Sequence[str] = (), *, trial: str | int | None = None
+    ) -> tuple[list[str], Iterator[dict[str, Any]]]:
+        """The columns of `history`, and its rows one at a time. This needs neither pandas nor much memory."""
+        from rlsweep.client.history import columns_of, history_rows
+
+        state, metrics = self._backend.snapshot(), [metric] if isinstance(metric, str) else metric
+        spec, trials = state.sweep.spec, state.trials if trial is None else [self._among(state.trials, trial)]
+        return columns_of(spec), history_rows(self._backend, spec, trials, metrics, self._say)
 
     def logs(
         self, trial: str | int | None = None, *, follow: bool = False, tail: int | None = None
@@ -126,6 +144,20 @@ class SweepHandle:
         chosen, inner = self._locate(trial, step, path)
         default = "-".join(filter(None, [chosen.name, Path(inner).name]))
         return pull(self._backend.files, chosen, inner, Path(out or default))
+
+    def pull_tensorboard(self, out: str | Path | None = None, *, trial: str | int | None = None) -> Path:
+        """Download the TensorBoard files of all trials, or of one, into the new folder `out`."""
+        from rlsweep.client.artifacts.pull import pull_tensorboard
+
+        if not (trials := self.trials() if trial is None else [self.trial(trial)]):
+            raise BadInput(f"{self.name} has no trials yet")
+        return pull_tensorboard(self._backend.files, trials, Path(out or f"{self.name}-tensorboard"))
+
+    def export(self, out: str | Path, *, files: str = "all") -> Path:
+        """Save the sweep as the run folder `out`/NAME, and return that. `files` is all, best or none."""
+        from rlsweep.client.export import export
+
+        return export(self._backend, Path(out), files, self._say)
 
     def evaluate(
         self,
@@ -168,6 +200,55 @@ class SweepHandle:
             raise BadInput(f"cannot write {out}: {error.strerror}; name another file") from None
         return Path(out)
 
+    def stop(self, *trials: str | int) -> list[str]:
+        """End these trials as Pruned, with the reason Stopped. Returns their names."""
+        from rlsweep.client.steering import to_stop
+
+        state = self._backend.snapshot()
+        chosen = [self._among(state.trials, trial) for trial in trials]
+        self._backend.steer(to_stop(state.sweep, chosen))
+        return [trial.name for trial in chosen]
+
+    def retry(self, *trials: str | int) -> list[str]:
+        """Run these failed or stopped trials again, from their checkpoints. Returns their names."""
+        from rlsweep.client.steering import to_retry
+
+        state = self._backend.snapshot()
+        chosen = [self._among(state.trials, trial) for trial in trials]
+        self._backend.steer(to_retry(state.sweep, chosen, self._say))
+        if isinstance(self._backend, FolderBackend) and self._backend.snapshot().abandoned:
+            self._say(f"nothing is running the sweep; go on with: rlsweep run {self._backend.folder.path}")
+        return [trial.name for trial in chosen]
+
+    def continue_(
+        self,
+        name: str,
+        changes: Sequence[str] = (),
+        *,
+        trial: str | int | None = None,
+        all_seeds: bool = False,
+        code: str | Path | None = None,
+        observe: Callable[[Sweep, list[Trial]], None] = lambda sweep, trials: None,
+    ) -> "SweepHandle":
+        """Train the winner, or `trial`, on from its checkpoint, as the new sweep `name`.
+
+        Each change is PATH=VALUE, as for --set. On a cluster, this returns once the Sweep is created. Beside
+        a run folder, it runs the sweep to its end, and calls `observe` as `rlsweep.run` does.
+        """
+        from rlsweep.client import launching
+        from rlsweep.client.continuation import continuation
+
+        backend, state = self._backend, self._backend.snapshot()
+        chosen = None if trial is None else self._among(state.trials, trial)
+        planned = continuation(state, name, chosen, changes, all_seeds, self._say)
+        folder = Path(code) if code else None
+        if isinstance(backend, ClusterBackend):
+            return SweepHandle(launching.submit_continuation(backend, planned, folder, self._say), self._say)
+        assert isinstance(backend, FolderBackend)
+        return SweepHandle(
+            launching.run_continuation(backend, planned, folder, observe, self._say), self._say
+        )
+
     def suspend(self) -> None:
         self._cluster("interrupt rlsweep run").patch({"suspend": True})
 
@@ -176,6 +257,7 @@ class SweepHandle:
 
     def extend(self, trials: int) -> int:
         """Raise maxTrials by `trials`, even if the sweep has finished. Returns the new maxTrials."""
+        from rlsweep.client.steering import limit_in_the_way
         from rlsweep.planning.samplers.space import Space
 
         cluster = self._cluster("run its file again with --set maxTrials=N")
@@ -193,16 +275,27 @@ class SweepHandle:
                 "add values to spec.parameters and submit it again"
             )
         cluster.patch({"maxTrials": spec.max_trials + trials})
-        if (ending := sweep.status.ending) and ending.reason in (
-            reasons.GOAL_REACHED,
-            reasons.DEADLINE_EXCEEDED,
-        ):
-            self._say(f"the sweep ended with {ending.reason}, so raise that limit too to resume it")
+        if limit := limit_in_the_way(sweep):
+            self._say(limit)
         return spec.max_trials + trials
 
-    def delete(self) -> str | None:
-        """Delete the Sweep with its Trials, Jobs and uploaded code. Returns where its files remain."""
-        return self._cluster("remove its folder").delete()
+    def delete(self, *, files: bool = False) -> str | None:
+        """Delete the Sweep with its Trials, logs and packed code. Returns where its files remain.
+
+        Its scores and parameters are lost, so `export` it first. With `files`, its own folder is deleted too.
+        """
+        return self._backend.delete(files)
+
+    def _among(self, trials: list[Trial], name_or_index: str | int) -> Trial:
+        # `kubectl get -o name` prints trial.rlsweep.dev/NAME.
+        wanted = str(name_or_index).removeprefix("trial.rlsweep.dev/")
+        for trial in trials:
+            if wanted in (trial.name, str(trial.spec.index)):
+                return trial
+        if named := [trial for trial in trials if trial.spec.display_name == wanted]:
+            return named[0]
+        cure = f"give a name, or an index up to {trials[-1].spec.index}" if trials else "it has none yet"
+        raise BadInput(f"{self.name} has no trial {wanted}; {cure}")
 
     def _cluster(self, instead: str) -> ClusterBackend:
         if not isinstance(self._backend, ClusterBackend):
@@ -219,7 +312,13 @@ class SweepHandle:
             raise BadInput("a step and a path both select what to download; give only one of them")
         if trial is None and (trial := self.best()) is None:
             raise BadInput(f"{self.name} has no best trial yet; wait for one, or name one with --trial")
-        chosen = self.trial(trial.trial if isinstance(trial, Best) else trial)
+        trials = self.trials()
+        if isinstance(trial, Best) and all(each.name != trial.trial for each in trials):
+            # Its Trial has been deleted, but not its files.
+            folder = self.get().status.folder
+            spec = TrialSpec(index=-1, parameters={}, seed=0, folder=folder and f"{folder}/{trial.trial}")
+            trials.append(Trial(metadata=Metadata(name=trial.trial), spec=spec))
+        chosen = self._among(trials, trial.trial if isinstance(trial, Best) else trial)
         sweep_folder(chosen)
         if step is not None:
             if not self.get().spec.trainer.bundled:
@@ -234,3 +333,8 @@ class SweepHandle:
         if uri is None:
             raise BadInput(f"{chosen.name} has reported no checkpoint; --path . downloads all its files")
         return chosen, uri.removeprefix(f"{chosen.spec.folder}/")
+
+
+def backend_of(sweep: SweepHandle) -> Backend:
+    """For the parts of the SDK that work on several sweeps."""
+    return sweep._backend

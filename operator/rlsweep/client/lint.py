@@ -13,10 +13,11 @@ from pydantic.alias_generators import to_camel
 from rlsweep.api.kubectl_yaml import Document, Location, plain_scalar
 from rlsweep.api.overlay import leaves, values_of
 from rlsweep.api.pitfalls import pitfalls
-from rlsweep.api.placeholders import FACTS
+from rlsweep.api.placeholders import FACTS, is_told_to_resume
 from rlsweep.api.pod_parts import TRAINER, as_map, as_maps
 from rlsweep.api.search import EXHAUSTIVE
 from rlsweep.api.sweep import Sweep, SweepSpec
+from rlsweep.api.values import to_json
 from rlsweep.planning.pruners import pruner_named
 
 LintWarning = tuple[Location, str]
@@ -46,6 +47,15 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
     if (spec.trials_per_pod or 1) > spec.parallelism:
         message = f"parallelism counts trials, so only {spec.parallelism} of each pod's slots will be used"
         yield ("spec", "trialsPerPod"), f"{message}; raise parallelism to {spec.trials_per_pod} or more"
+    asks_for_gpus = "gpu" in to_json([spec.resources.to_dict(), spec.pod_template]).lower()
+    if spec.max_gpu_hours and not asks_for_gpus:
+        message = "the trials ask for no GPU, so they use none of it; add resources, or use deadlineSeconds"
+        yield ("spec", "maxGPUHours"), message
+    if spec.starts and spec.checkpoints.files and not is_told_to_resume(spec):
+        message = (
+            "the program gets the checkpoint only as RLSWEEP_CHECKPOINT; to pass it, set trainer.resumeArgs"
+        )
+        yield ("spec", "startFrom" if spec.start_from else "startPoints"), message
     yield from ((each.location, each.message) for each in pitfalls(spec))
     yield from _lint_tasks(spec)
     yield from _lint_goal(spec)

@@ -1,12 +1,8 @@
 """The ways to get a SweepHandle: run a Sweep here, submit it to a cluster, or attach to one."""
 
-import contextlib
-import signal
-import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rlsweep.api.loading import BadInput, parse_sweep
 from rlsweep.api.sweep import Sweep
@@ -17,14 +13,10 @@ from rlsweep.client.definition import load, manifest_of
 from rlsweep.client.handle import SweepHandle
 from rlsweep.client.kube_api import KubeApi
 from rlsweep.cluster.kube.resources import SWEEPS
-from rlsweep.local.run_folder import RunFolder
-
-if TYPE_CHECKING:
-    from rlsweep.local.runner import Runner
 
 
 def attach(
-    name: str,
+    name: str | Path,
     *,
     dir: str | Path | None = None,
     namespace: str | None = None,
@@ -33,7 +25,14 @@ def attach(
     reader_image: str | None = None,
     say: Callable[[str], None] = warnings.warn,
 ) -> SweepHandle:
-    """Find an existing sweep: in `dir` if given, else on the cluster. `say` is called with each warning."""
+    """Find an existing sweep: in `dir` if given, else on the cluster. `say` is called with each warning.
+
+    `name` may also be the path of a run folder or an export, as in runs/NAME.
+    """
+    # No Sweep's name has a slash.
+    if dir is None and (isinstance(name, Path) or "/" in name):
+        name, dir = Path(name).resolve().name, Path(name).resolve().parent
+    name = str(name)
     if dir is not None:
         return SweepHandle(FolderBackend(name, Path(dir)), say)
     return SweepHandle(ClusterBackend(name, KubeApi(namespace, context, kubeconfig), reader_image, say), say)
@@ -70,12 +69,13 @@ def submit(
     reader_image: str | None = None,
     say: Callable[[str], None] = warnings.warn,
     progress: Callable[[str, int, int], None] = lambda what, done, total: None,
+    first_from: SweepHandle | str | None = None,
 ) -> SweepHandle:
     """Create the Sweep on the cluster, or update the existing one of that name.
 
     `sweep` is a Sweep or the path of its file. `code` is a folder of your code to upload with it. During a
     large upload, `progress` is called with "packing", "uploading" or "unchanged", the bytes done and the
-    bytes in all.
+    bytes in all. `first_from` is an earlier sweep, or its name on the cluster, whose leaders are tried first.
     """
     from rlsweep.client.artifacts.packing import CodeFolder
     from rlsweep.client.submit import Sending, submit_sweep
@@ -85,6 +85,12 @@ def submit(
     check_search(sweep)
     sending = None if code is None else Sending(CodeFolder(Path(code)), say, progress, reader_image)
     kube = KubeApi(namespace_for(sweep.metadata.namespace, namespace), context, kubeconfig)
+    if first_from is not None:
+        sweep = _after(
+            SweepHandle(ClusterBackend(first_from, kube)) if isinstance(first_from, str) else first_from,
+            sweep,
+            say,
+        )
     submit_sweep(kube, sweep, sending)
     return SweepHandle(ClusterBackend(sweep.metadata.name, kube, reader_image, say), say)
 
@@ -103,29 +109,29 @@ def run(
     observe: Callable[[Sweep, list[Trial]], None] = lambda sweep, trials: None,
     say: Callable[[str], None] = warnings.warn,
     require_gpu: bool = False,
+    first_from: SweepHandle | str | None = None,
 ) -> SweepHandle:
     """Run a Sweep, or a Sweep's file, on this machine, in DIR/NAME/. Running it again resumes it.
 
     Trials start in the folder `code`, which defaults to the file's folder, or else to the working directory.
     `observe` is called with the Sweep and the Trials that have just changed. Ctrl-C lets the trials save a
     checkpoint, and then raises KeyboardInterrupt. With `require_gpu`, a trial that asks for a GPU and cannot
-    use one fails instead of training on the CPU.
+    use one fails instead of training on the CPU. `first_from` is an earlier sweep, or its name in `dir`,
+    whose leaders are tried first.
     """
-    from rlsweep.local.runner import Runner, check_runnable
+    from rlsweep.client.local_run import run_here
 
     code = code or (Path(sweep).parent if isinstance(sweep, str | Path) else ".")
     sweep = validated_sweep(sweep)
-    folder = RunFolder(Path(dir), sweep.metadata.name)
-    check_runnable(sweep, folder)
-    runner = Runner(sweep, folder, Path(code).resolve(), observe, say, require_gpu)
-    try:
-        with _interruptible(runner):
-            result = runner.run()
-    except OSError as error:
-        raise BadInput(f"{folder.path}: {error}; fix that, then run again to resume") from None
-    if runner.interrupts and not result.status.ending:
-        raise KeyboardInterrupt
-    return attach(sweep.metadata.name, dir=dir, say=say)
+    if first_from is not None:
+        sweep = _after(attach(first_from, dir=dir) if isinstance(first_from, str) else first_from, sweep, say)
+    return SweepHandle(run_here(sweep, Path(dir), Path(code), observe, say, require_gpu), say)
+
+
+def _after(earlier: SweepHandle, sweep: Sweep, say: Callable[[str], None]) -> Sweep:
+    from rlsweep.client.first_from import with_leaders_first
+
+    return with_leaders_first(sweep, earlier.snapshot(), say)
 
 
 def validated_sweep(given: Sweep | str | Path) -> Sweep:
@@ -135,18 +141,3 @@ def validated_sweep(given: Sweep | str | Path) -> Sweep:
         raise BadInput(f"a {type(given).__name__} is not a Sweep; give a file, or use rlsweep.define")
     # Parse it again, because an edit in place bypasses validation and leaves derived values stale.
     return parse_sweep(manifest_of(given))
-
-
-@contextlib.contextmanager
-def _interruptible(runner: "Runner") -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    # Under nohup, closing the terminal must not stop the run.
-    numbers += [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN else []
-    if threading.current_thread() is not threading.main_thread():
-        numbers = []
-    before = {number: signal.signal(number, lambda *_: runner.interrupt()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -10,6 +10,7 @@ from typing import Any
 
 from rlsweep.api.base import GROUP
 from rlsweep.api.loading import BadInput
+from rlsweep.api.steering import with_steering_of
 from rlsweep.api.sweep import Sweep
 from rlsweep.client.artifacts.packing import CodeFolder
 from rlsweep.client.artifacts.upload import Progress, code_uri, upload
@@ -19,7 +20,7 @@ from rlsweep.client.kube_api import ClusterError, KubeApi
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, SWEEPS, Kind, Object, api_root, owned_by, unless_gone
 from rlsweep.runtime.prepare import CODE_ARCHIVE
 
-_CODE_LABEL = f"{GROUP}/code-of"
+CODE_LABEL = f"{GROUP}/code-of"
 _CONFLICT_TRIES = 8
 _OPERATOR_SECONDS = 60
 
@@ -35,7 +36,7 @@ class Sending:
 def submit_sweep(kube: KubeApi, sweep: Sweep, sending: Sending | None) -> str:
     """Returns created, configured or unchanged."""
     name, body = sweep.metadata.name, manifest_of(sweep)
-    old = _get(kube, kube.path(SWEEPS, name))
+    old = get_or_none(kube, kube.path(SWEEPS, name))
     trainer, sent = body["spec"]["trainer"], _sent_code(kube, old)
     if sending is None:
         if sent and "code" not in trainer:
@@ -45,7 +46,7 @@ def submit_sweep(kube: KubeApi, sweep: Sweep, sending: Sending | None) -> str:
         trainer["code"] = {"configMapName": sent["configMapName"]} | sending.code.fields
         new = _store(kube, body, old)
     elif packed := sending.code.small_archive:
-        new = _store_with_config_map(kube, body, old, packed, sending.code)
+        new = _store_with_config_map(kube, body, old, packed, sending.code.fields)
     else:
         new = _store_with_upload(kube, body, old, sending)
     if old is None:
@@ -54,12 +55,17 @@ def submit_sweep(kube: KubeApi, sweep: Sweep, sending: Sending | None) -> str:
     return "unchanged" if same else "configured"
 
 
+def store_with_archive(kube: KubeApi, sweep: Sweep, packed: bytes, fields: Object) -> None:
+    """Create the Sweep with code that is already packed, and that these `fields` of trainer.code describe."""
+    _store_with_config_map(kube, manifest_of(sweep), None, packed, fields)
+
+
 def _store_with_config_map(
-    kube: KubeApi, body: Object, old: Object | None, packed: bytes, code: CodeFolder
+    kube: KubeApi, body: Object, old: Object | None, packed: bytes, fields: Object
 ) -> Object:
     name = body["metadata"]["name"]
     made = _create_code(kube, name, {CODE_ARCHIVE: base64.b64encode(packed).decode()})["metadata"]["name"]
-    body["spec"]["trainer"]["code"] = {"configMapName": made} | code.fields
+    body["spec"]["trainer"]["code"] = {"configMapName": made} | fields
     try:
         new = _store(kube, body, old)
     except BaseException as error:
@@ -114,13 +120,13 @@ def _is_current(sweep: Sweep) -> bool:
 
 
 def was_sent_code(kube: KubeApi, name: str) -> bool:
-    return _sent_code(kube, _get(kube, kube.path(SWEEPS, name))) is not None
+    return _sent_code(kube, get_or_none(kube, kube.path(SWEEPS, name))) is not None
 
 
 def apply_other(kube: KubeApi, body: Object) -> None:
     """Apply a document that shares a file with a Sweep, such as its claim."""
     version, kind = body["apiVersion"], body["kind"]
-    listed = _get(kube, api_root(version)) or {"resources": []}
+    listed = get_or_none(kube, api_root(version)) or {"resources": []}
     resource = next((r for r in listed["resources"] if r["kind"] == kind and "/" not in r["name"]), None)
     name = (body.get("metadata") or {}).get("name")
     if resource is None or not isinstance(name, str):
@@ -139,14 +145,15 @@ def _store(kube: KubeApi, body: Object, old: Object | None) -> Object:
         for key in ("labels", "annotations"):
             metadata[key] = metadata.get(key, {}) | body["metadata"].get(key, {})
         try:
-            return kube.request("PUT", path, body | {"metadata": metadata}, fieldValidation="Strict")
+            new = body | {"metadata": metadata, "spec": with_steering_of(old["spec"], body["spec"])}
+            return kube.request("PUT", path, new, fieldValidation="Strict")
         except ClusterError as error:
             if error.status != 409 or not (tries := tries - 1):
                 raise
         old = kube.request("GET", path)
 
 
-def _get(kube: KubeApi, path: str) -> Object | None:
+def get_or_none(kube: KubeApi, path: str) -> Object | None:
     with unless_gone():
         return kube.request("GET", path)
     return None
@@ -157,12 +164,12 @@ def _sent_code(kube: KubeApi, sweep: Object | None) -> Object | None:
     code: Object = sweep["spec"]["trainer"].get("code", {}) if sweep else {}
     if "configMapName" not in code:
         return code if "hash" in code else None
-    found = _get(kube, kube.path(CONFIG_MAPS, code["configMapName"]))
-    return code if found and _CODE_LABEL in found["metadata"].get("labels", {}) else None
+    found = get_or_none(kube, kube.path(CONFIG_MAPS, code["configMapName"]))
+    return code if found and CODE_LABEL in found["metadata"].get("labels", {}) else None
 
 
 def _create_code(kube: KubeApi, sweep: str, content: dict[str, str]) -> Object:
     # Always use a new name, because a deleted Sweep's ConfigMap may not be gone yet.
-    metadata = {"name": f"{sweep}-code-{uuid.uuid4().hex[:8]}", "labels": {_CODE_LABEL: sweep}}
+    metadata = {"name": f"{sweep}-code-{uuid.uuid4().hex[:8]}", "labels": {CODE_LABEL: sweep}}
     body = {"metadata": metadata, "immutable": True, "binaryData": content}
     return kube.request("POST", kube.path(CONFIG_MAPS), body)

@@ -21,6 +21,7 @@ from rlsweep.cluster.kube.watches import start_watches
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.server import serve
 from rlsweep.cluster.settings import SETTINGS_VARIABLE, Settings
+from rlsweep.cluster.trial_watch import watch_trials
 
 _log = logging.getLogger("rlsweep.cluster")
 
@@ -48,6 +49,8 @@ async def operate(settings: Settings) -> int:
         }
         await controller.ready.wait()
         tasks.update(await start_watches(controller.on_event, settings))
+        namespaces: list[str | None] = [*settings.watch_namespaces] or [None]
+        tasks.update(asyncio.create_task(watch_trials(kube, controller, each)) for each in namespaces)
         catch_signals()
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         _log.error("lost the Lease or a watch", exc_info=next(iter(done)).exception())

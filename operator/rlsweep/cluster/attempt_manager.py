@@ -1,5 +1,6 @@
 """Keeps one sweep's Trials and its workload in step: observes the attempts, and starts and stops them."""
 
+from collections import Counter
 from collections.abc import Awaitable
 from datetime import timedelta
 
@@ -12,6 +13,7 @@ from rlsweep.cluster.attempt_reader import AttemptReader
 from rlsweep.cluster.kube.client import in_batches
 from rlsweep.cluster.kube.events import Event
 from rlsweep.cluster.kube.log_follower import CUT_SHORT
+from rlsweep.cluster.kube.log_stream import Cursor
 from rlsweep.cluster.kube.resources import Kind, Object
 from rlsweep.cluster.operator_context import Context
 from rlsweep.cluster.trial_store import TrialStore
@@ -19,7 +21,7 @@ from rlsweep.cluster.workloads import workload_for
 from rlsweep.cluster.workloads.base import BATCH_WINDOW, GRACE, Termination, Wake
 from rlsweep.metrics.log_clues import Clues
 from rlsweep.metrics.reports import parse_summary
-from rlsweep.planning import attempts
+from rlsweep.planning import attempts, gpu_time
 from rlsweep.runtime.contract import CannotLaunch
 
 # How long a log that cannot be read may hold up an attempt that has ended.
@@ -35,6 +37,7 @@ class AttemptManager:
         self.trials = TrialStore(context, sweep)
         self.workload = workload_for(sweep.spec)(context, self.trials, wake)
         self._readers: dict[str, AttemptReader] = {}
+        self._restored_at = sweep.metadata.creation_timestamp if sweep.status.original_uid else None
 
     @property
     def slot_coming_free(self) -> bool:
@@ -65,6 +68,8 @@ class AttemptManager:
         for trial in list(self.trials.history.active.values()):
             if trial.status.attempt and trial.metadata.uid:
                 await self._observe(trial, trial.status.attempt)
+        if self.trials.spec.trials_per_pod:
+            self._share_gpus()
 
     async def start_and_stop(self, sweep: Sweep) -> None:
         """Do what the stored Trials ask for."""
@@ -82,6 +87,14 @@ class AttemptManager:
         for name in list(self._readers):
             self._drop_reader(name)
         self.workload.close()
+
+    def _share_gpus(self) -> None:
+        active = self.trials.history.active.values()
+        running = [(t, a) for t in active if (a := t.status.attempt) and a.gpus and not a.exit_time]
+        in_pod = Counter(attempt.pod for _, attempt in running)
+        for trial, attempt in running:
+            if gpu_time.hold(attempt, attempt.gpus or 0, in_pod[attempt.pod], self._context.now()):
+                self.trials.changed(trial, urgent=False)
 
     def _drop_reader(self, name: str) -> None:
         if reader := self._readers.pop(name, None):
@@ -108,6 +121,11 @@ class AttemptManager:
             self._close(trial, attempts.Exit(self._context.now(), failure=failure))
 
     async def _observe(self, trial: Trial, attempt: Attempt) -> None:
+        if self._restored_at and attempt.creation_time < self._restored_at:
+            # It was open when the backup was made, and the time since then was no training.
+            last = Cursor.parse(attempt.cursor).time if attempt.cursor else attempt.start_time
+            cause = Cause(reason=reasons.INTERRUPTED, message="its sweep was restored from a backup")
+            return self._close(trial, attempts.Exit(last or attempt.creation_time, interruption=cause))
         if (state := await self.workload.state(trial, attempt)) is None:
             return
         now = self._context.now()
@@ -117,6 +135,8 @@ class AttemptManager:
             cut = timedelta(seconds=0 if state.start_time.microsecond else 1)
             attempts.started(trial.status, min(now, state.start_time + cut))
             self.trials.changed_soon(trial)
+        if state.gpus and attempt.gpus is None and gpu_time.hold(attempt, state.gpus, 1, now):
+            self.trials.changed(trial, urgent=False)
         if attempt.start_time and (known := trial.status.provenance):
             trial.status.provenance = known.updated(
                 image_digest=state.image_digest, code_hash=state.code_hash

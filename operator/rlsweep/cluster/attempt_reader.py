@@ -93,7 +93,8 @@ class AttemptReader:
             skipped = (trial.status.step or 0) > (
                 before or 0
             ) + 1 and not self._trials.spec.trainer.captures_logger
-            if late or skipped:
+            # The steps of a trial that starts from a checkpoint do not begin at 1.
+            if late or (skipped and not (before is None and trial.spec.start)):
                 self.lost("the operator began reading its log late, and it may have been rotated")
             self._may_have_missed = not change
         self._first_line = False

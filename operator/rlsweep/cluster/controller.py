@@ -24,6 +24,25 @@ class Controller:
         self._context.health.on_event(kind, body)
         self._route(kind, body, deleted)
 
+    def on_trial_deleted(self, sweep_uid: str) -> None:
+        if sweep_uid in self._workers:
+            self._workers[sweep_uid][0].recount()
+
+    def on_trial_changed(self, sweep_uid: str, name: str) -> None:
+        if sweep_uid in self._workers:
+            self._workers[sweep_uid][0].see_trial(name)
+
+    def on_orphaned_trial(self, namespace: str, sweep: str) -> None:
+        for worker, _ in self._workers.values():
+            if (worker.namespace, worker.name) == (namespace, sweep):
+                worker.recount()
+
+    def compare_trial_counts(self, namespace: str | None, counts: Counter[str]) -> None:
+        """`counts` holds the number of Trials that each Sweep has there, by its uid."""
+        for uid, (worker, _) in self._workers.items():
+            if namespace in (None, worker.namespace) and counts[uid] != worker.stored.trials.total:
+                worker.recount()
+
     async def run(self) -> None:
         self._context.health.listed = self._context.now()
         recording = asyncio.create_task(self._context.recorder.run())

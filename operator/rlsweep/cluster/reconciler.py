@@ -13,12 +13,13 @@ from rlsweep.api.loading import InvalidSweep, parse_sweep
 from rlsweep.api.status import SweepStatus
 from rlsweep.api.sweep import Sweep
 from rlsweep.background import BackgroundSampler
-from rlsweep.cluster import prometheus
+from rlsweep.cluster import prometheus, restore
 from rlsweep.cluster.attempt_manager import AttemptManager
 from rlsweep.cluster.kube.client import in_batches
-from rlsweep.cluster.kube.events import sweep_events
+from rlsweep.cluster.kube.events import Event, sweep_events
 from rlsweep.cluster.kube.resources import SWEEPS, ApiError, Kind, Object, version_of
 from rlsweep.cluster.operator_context import Context
+from rlsweep.planning.deletions import notice_deletions
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import Plan, plan, settle
 from rlsweep.planning.search_checks import search_problem
@@ -28,6 +29,8 @@ _log = logging.getLogger(__name__)
 _RELIST = timedelta(seconds=60)
 _STATUS_INTERVAL = timedelta(seconds=1)
 _HOUSEKEEPING_INTERVAL = timedelta(seconds=1)
+_RECOUNT_DELAY = timedelta(seconds=1)
+_RESTORE_POLL = timedelta(seconds=15)
 _LONGEST_RETRY = 8.0
 _ERRORS_TO_STALL = 5
 _REFUSAL_REASONS = (reasons.INVALID_SPEC, reasons.NAMESPACE_NOT_ALLOWED)
@@ -39,7 +42,10 @@ class Reconciler:
         self._body = body
         self._metadata = Metadata.model_validate(body["metadata"])
         self.namespace: str = body["metadata"]["namespace"]
+        self.name: str = body["metadata"]["name"]
         self.stored = _status_in(body)
+        # The status as the API server last gave it to us. Any other was written by somebody else.
+        self._served = body.get("status")
         self._status_due = context.now()
         self._parsed: int | None = None
         self._refusal: Cause | None = None
@@ -49,6 +55,9 @@ class Reconciler:
         # What we remember is not trusted after an error, nor at first, as the event may be an old one.
         self._stale = True
         self._relist_at = context.now()
+        # When to list the Trials, because somebody has deleted or restored one.
+        self._recount_at: datetime | None = None
+        self._recounted, self._told_of_restore, self._may_annotate = False, False, True
         # Until then, starting the next trial comes before clean-up and status.
         self._housekeeping_due = context.now()
         self._alarm: datetime | None = context.now()
@@ -71,6 +80,17 @@ class Reconciler:
     def resync(self) -> None:
         self._stale = True
         self.wake(self._context.now())
+
+    def recount(self) -> None:
+        """Trials are deleted and restored many at a time, so one list serves all that come close together."""
+        self._recount_at = self._recount_at or self._context.now() + _RECOUNT_DELAY
+        self.wake(self._recount_at)
+
+    def see_trial(self, name: str) -> None:
+        """Somebody has created or changed a Trial of this Sweep, which may be one that was missing."""
+        awaited = self.stored.deleted_trials or (self._told_of_restore and self._sweep is None)
+        if awaited and not (self._running and name in self._running.trials.history):
+            self.recount()
 
     def wake(self, at: datetime | None) -> None:
         if at and (self._alarm is None or at < self._alarm):
@@ -103,11 +123,16 @@ class Reconciler:
         return not self._gone
 
     async def _pass(self) -> None:
-        stale, self._stale = self._stale, False
+        if self._recount_at and self._context.now() >= self._recount_at:
+            self._recount_at, self._recounted, self._stale = None, True, True
+        self.wake(self._recount_at)
+        stale, self._stale = self._stale or self._body.get("status") != self._served, False
         if stale:
             await self._reread_sweep()
         if self._gone or "deletionTimestamp" in self._body["metadata"]:
             self._release()
+            return
+        if not await self._take_over(stale):
             return
         sweep = self._parse()
         if sweep is None or (self._refusal and self._running is None):
@@ -117,6 +142,7 @@ class Reconciler:
             self._running is None
             and self.stored.ending
             and sweep.status.observed_generation == sweep.metadata.generation
+            and not self._recounted
         ):
             await self._finish(plan(sweep, History(sweep.spec.scoring), self._context.now()))
             return
@@ -143,9 +169,49 @@ class Reconciler:
         self.wake(self._relist_at)
         await self._finish(result)
 
+    async def _take_over(self, stale: bool) -> bool:
+        """Adopt the Trials of a Sweep that was restored. False while the restore is still under way."""
+        kube, now = self._context.kube, self._context.now()
+        metadata, status = Metadata.model_validate(self._body["metadata"]), self.stored
+        if self._sweep or not restore.is_restored(metadata, status):
+            if stale and (status.original_uid or status.deleted_trials):
+                await restore.adopt_trials(kube, metadata, status)
+            return True
+        found = await restore.adopt_trials(kube, metadata, status)
+        if (due := restore.wait_until(metadata, status, found)) and now < due:
+            cause = restore.waiting_cause(status, found)
+            # Writing a status before the restore does could make that fail.
+            if status.observed_generation is not None:
+                await self._store_status(with_cause(status, "Stalled", cause, metadata.generation, now))
+            elif not self._told_of_restore:
+                self._context.recorder.record("Sweep", metadata, Event(cause.reason, cause.message))
+            self._stale = self._told_of_restore = True
+            self.wake(min(due, now + _RESTORE_POLL))
+            return False
+        if status.next_index or found.count:
+            taken = restore.taken_over(metadata, status, found)
+            await self._store_status(taken)
+            if self.stored != taken:
+                return False
+            event = Event(reasons.RESTORED, f"took over {found.count} Trials from a backup")
+            self._context.recorder.record("Sweep", metadata, event)
+        return True
+
+    async def _record_origin(self, sweep: Sweep) -> None:
+        metadata = Metadata.model_validate(self._body["metadata"])
+        if self._may_annotate and restore.annotated_origin(metadata) != sweep.original_uid:
+            reply = await restore.record_origin(self._context.kube, metadata, sweep.original_uid)
+            self._body = max(self._body, reply or self._body, key=version_of)
+            # A webhook may also drop it without a word.
+            stored = restore.annotated_origin(Metadata.model_validate(self._body["metadata"]))
+            self._may_annotate = stored == sweep.original_uid
+
     async def _finish(self, result: Plan) -> None:
         self.wake(result.wake_at)
+        if self._sweep and not result.expired:
+            await self._record_origin(self._sweep)
         if result.status.ending and result.status == self.stored:
+            self._recounted = False
             self._release()
             if result.expired:
                 # The version keeps us from deleting a Sweep that has just been edited to continue.
@@ -167,7 +233,7 @@ class Reconciler:
             self._gone |= body["metadata"]["uid"] != self._metadata.uid
             self._body = max(self._body, body, key=version_of)
             # A write that seemed to fail may have landed.
-            self.stored = _status_in(self._body)
+            self.stored, self._served = _status_in(self._body), self._body.get("status")
 
     def _parse(self) -> Sweep | None:
         """The Sweep with our own status, which is never behind the stored one."""
@@ -199,7 +265,7 @@ class Reconciler:
             sweep.status.observed_generation = None
         # As a part of the spec, a corrected default image replaces stuck pods too.
         sweep.spec.trainer.image = sweep.spec.trainer.image or self._context.settings.trainer_image
-        if not sweep.status.next_index:
+        if not (sweep.status.next_index or sweep.status.original_uid):
             sweep.status.folder = self._context.settings.folder_for(sweep)
         self._sweep = sweep
 
@@ -210,13 +276,16 @@ class Reconciler:
             stale = True
         manager = self._running
         manager.trials.spec = sweep.spec
-        if stale and (changed := await manager.trials.relist()):
+        if stale and (changed := await manager.trials.relist(self.stored)):
             for name in changed:
                 manager.forget(name)
             # What we had planned on top of the old Trials is void.
             sweep.status = self.stored.model_copy(
                 update={"folder": sweep.status.folder, "observed_generation": None}, deep=True
             )
+        if stale:
+            trials = manager.trials
+            notice_deletions(sweep, self.stored, trials.history, trials.losses, self._context.now())
         # A watch that starts over does not tell what was deleted meanwhile.
         if stale or self._context.now() >= self._relist_at:
             await manager.workload.relist()
@@ -274,7 +343,10 @@ class Reconciler:
         if status == old:
             return
         news = status.phase != old.phase or any(sweep_events(old, status))
-        news = news or status.observed_generation != old.observed_generation
+        news = news or (status.observed_generation, status.observed_uid) != (
+            old.observed_generation,
+            old.observed_uid,
+        )
         if not news and now < self._status_due:
             self.wake(self._status_due)
             return
@@ -292,7 +364,7 @@ class Reconciler:
             return
         self._context.health.expect(SWEEPS, reply)
         self._body = max(self._body, reply, key=version_of)
-        self.stored = status.model_copy(deep=True)
+        self.stored, self._served = status.model_copy(deep=True), reply.get("status")
         self._status_due = now + self._context.spread(_STATUS_INTERVAL)
         for event in sweep_events(old, status):
             self._context.recorder.record("Sweep", self._metadata, event)

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from rlsweep.api.base import API_VERSION, SWEEP_LABEL, Cause
+from rlsweep.api.status import SweepStatus
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial, TrialStatus
-from rlsweep.api.values import normalise, to_json
+from rlsweep.api.values import normalise, rounded, to_json
 from rlsweep.cluster.kube.client import in_batches
 from rlsweep.cluster.kube.events import Event
 from rlsweep.cluster.kube.resources import (
@@ -18,7 +19,7 @@ from rlsweep.cluster.kube.resources import (
     version_of,
 )
 from rlsweep.cluster.operator_context import Context
-from rlsweep.planning import attempts
+from rlsweep.planning import attempts, deletions
 from rlsweep.planning.history import HALT_REASONS, History
 from rlsweep.planning.seeds.curve_summary import slim
 
@@ -49,6 +50,7 @@ class TrialStore:
         self._warned: set[tuple[str, str]] = set()
         self.history = History(self._scoring)
         self.names_by_uid: dict[str, str] = {}
+        self.losses = deletions.Losses.of(sweep.status)
 
     def changed(self, trial: Trial, urgent: bool = True, event: Event | None = None) -> None:
         # What a logger captures is promised within 2 s, which must include this write.
@@ -86,11 +88,14 @@ class TrialStore:
     def next_due(self) -> datetime | None:
         return min((entry.due for entry in self._unstored.values()), default=None)
 
-    async def relist(self) -> set[str]:
+    async def relist(self, stored: SweepStatus) -> set[str]:
         """Catch up with what is stored. Returns the trials that were deleted or changed under us."""
         listed, changed_elsewhere = set(), {}
 
         def take(body: Object) -> None:
+            if stored.deleted_trials and body["spec"]["index"] < stored.next_index and not body.get("status"):
+                # Somebody is putting it back. Without its status, it would look as if it had yet to run.
+                return
             if controller_of(body) == self.sweep.uid and "deletionTimestamp" not in body["metadata"]:
                 listed.add(body["metadata"]["name"])
                 if trial := self._compare(body):
@@ -100,6 +105,8 @@ class TrialStore:
         deleted = self._stored.keys() - listed
         for name in deleted:
             del self._stored[name]
+            if name in self.history:
+                self.losses.add(self.history[name])
         for name in (*deleted, *changed_elsewhere):
             self._unstored.pop(name, None)
         if changed_elsewhere or deleted:
@@ -169,12 +176,14 @@ class TrialStore:
         reply = await self._context.kube.create(TRIALS, body)
         trial.metadata.uid = reply["metadata"]["uid"]
         self.names_by_uid[trial.metadata.uid] = trial.name
-        self._stored[trial.name] = _Stored(version_of(reply), (_digest(TrialStatus().to_dict()),))
+        # Twice, so that even a blank status is written. That is how a restore shows that it is complete.
+        self._stored[trial.name] = _Stored(version_of(reply), (_digest(TrialStatus().to_dict()),) * 2)
 
     async def _write_all(self, trials: list[Trial]) -> None:
         await in_batches(map(self._write, trials))
 
     async def _write(self, trial: Trial) -> None:
+        trial.status.rounded_value = rounded(trial.status.value)
         stored, status = self._stored[trial.name], trial.status.to_dict()
         # Reports that arrive during the write make a new entry.
         entry, warnings = self._unstored.pop(trial.name), list(trial.status.warnings)
@@ -212,7 +221,8 @@ class TrialStore:
 def _drop_bulky_fields(trial: Trial) -> None:
     """Drop from memory the bulk of a stored Trial that will never be written again."""
     status = trial.status
-    if status.phase == "Succeeded" or (status.phase == "Pruned" and status.reason not in HALT_REASONS):
+    may_resume = status.reason in HALT_REASONS or status.stopped
+    if status.phase == "Succeeded" or (status.phase == "Pruned" and not may_resume):
         trial.status = slim(status)
 
 

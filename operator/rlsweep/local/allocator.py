@@ -5,7 +5,7 @@ for each trial that may share them.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -68,6 +68,15 @@ class Allocator:
         seconds = pod.tenants.pop(trial).seconds
         self._pods = [pod for pod in self._pods if pod.tenants]
         return seconds if self._trials_per_pod else None
+
+    def holders(self) -> Iterator[tuple[str, int, int]]:
+        """Each trial that has GPUs, their number, and how many trials share them."""
+        return (
+            (trial, len(pod.gpus), len(pod.tenants))
+            for pod in self._pods
+            if pod.gpus
+            for trial in pod.tenants
+        )
 
     def _at_most_all(self, wanted: int) -> int:
         own = len(self._gpus)

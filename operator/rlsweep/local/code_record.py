@@ -123,6 +123,43 @@ class CodeRecord:
         write_atomically(self._file, json.dumps(self._stored.model_dump(by_alias=True)))
 
 
+def recorded_code(file: Path) -> tuple[Path, str | None] | None:
+    """The folder that a run's trials started in, and the hash that its recorded files have now."""
+    with contextlib.suppress(OSError, ValueError):
+        stored = _Stored.model_validate_json(file.read_bytes())
+        folder = Path(stored.folder)
+        hashes = {
+            name: known.hash if known.frozen or _stamp(path) == known.stamp else file_hash(path)
+            for name, known in stored.files.items()
+            if (path := folder / name).is_file() or known.frozen
+        }
+        return folder, code_hash(hashes) if hashes else None
+    return None
+
+
+def differing_files(runs: list[tuple[Path, str]]) -> list[str] | None:
+    """Given each run's record and the hash that its trials ran. None if a record is of other code.
+
+    A data file that some runs lack, or that one of them wrote, is output that was saved beside the code.
+    """
+    try:
+        records = [_Stored.model_validate_json(file.read_bytes()).files for file, _ in runs]
+    except (OSError, ValueError):
+        return None
+    hashes = [{name: known.hash for name, known in files.items()} for files in records]
+    if any(code_hash(own) != ran for own, (_, ran) in zip(hashes, runs, strict=True)):
+        return None
+    return [
+        printable(name)
+        for name in sorted(set().union(*records))
+        if len({own.get(name) for own in hashes}) > 1
+        and (
+            Path(name).suffix.lower() in _SOURCES | _SETTINGS
+            or all(name in files and not files[name].frozen for files in records)
+        )
+    ]
+
+
 def _stamp(path: Path) -> list[int]:
     try:
         status = path.stat()

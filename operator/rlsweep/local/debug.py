@@ -14,6 +14,7 @@ from rlsweep.local.allocator import Place
 from rlsweep.local.machine import Machine
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.runner import check_runnable, new_sweep
+from rlsweep.local.starts import copy_start, place_of_copy
 from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
 from rlsweep.runtime.contract import CannotLaunch
@@ -31,7 +32,9 @@ def debug_trial(
     trial = settle(sweep, History(sweep.spec.scoring), datetime.now(UTC)).trials[0]
     trial_dir, machine = folder.path / trial.name, Machine.this(require_gpu)
     try:
-        launch = machine.launch(sweep, trial, trial_dir, trial_dir / "summary.json")
+        if start := place_of_copy(sweep, trial, folder.start_copy(trial.name)):
+            copy_start(trial, folder.start_copy(trial.name))
+        launch = machine.launch(sweep, trial, trial_dir, trial_dir / "summary.json", start)
         prepare(launch.setup, trial_dir)
         env = machine.environment(sweep.spec, launch, Place(list(machine.gpus[: math.ceil(launch.gpus)])))
         say(f"running {to_json(trial.spec.parameters)} in {trial_dir}")

@@ -37,9 +37,13 @@ class Machine:
         cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         return cls(cpus, _gpus(), require_gpu)
 
-    def launch(self, sweep: Sweep, trial: Trial, trial_dir: Path, summary_file: Path) -> Launch:
+    def launch(
+        self, sweep: Sweep, trial: Trial, trial_dir: Path, summary_file: Path, start_from: str | None = None
+    ) -> Launch:
         cpus = self._default_cpus(sweep.spec)
-        site = Site(str(trial_dir), sys.executable, str(summary_file), cpus, require_gpu=self.require_gpu)
+        site = Site(
+            str(trial_dir), sys.executable, str(summary_file), cpus, None, self.require_gpu, start_from
+        )
         launch = launch_for(sweep, trial, site)
         if self.require_gpu and launch.gpus and not self.gpus:
             raise NoGpu(

@@ -5,6 +5,9 @@ DIR/NAME/sweep.json       the Sweep, with its status
 DIR/NAME/trials/*.json    the Trials
 DIR/NAME/code.json        the hashes of the user's files
 DIR/NAME/logs/            each attempt's output and exit
+DIR/NAME/requests/        requests to stop or retry trials, until they are in the Sweep
+DIR/NAME/export.json      if `rlsweep export` wrote the folder, what it was copied from
+DIR/NAME/code/            the code of a sweep that was exported from a cluster
 DIR/NAME/TRIAL/           each trial's own files
 """
 
@@ -22,12 +25,17 @@ from pydantic import ValidationError
 from rlsweep.api.base import Model
 from rlsweep.api.loading import BadInput
 from rlsweep.api.names import job_name
+from rlsweep.api.status import Best, TaskResult
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.runtime.standalone.trial_folder import write_atomically
 
 FORMAT = "1"
 _Stored = TypeVar("_Stored", bound=Model)
+
+
+class FolderInUse(BadInput):
+    """Another process holds the folder's lock."""
 
 
 class RunFolder:
@@ -39,13 +47,32 @@ class RunFolder:
         return f"file://{self.path}"
 
     @property
+    def is_export(self) -> bool:
+        return (self.path / "export.json").exists()
+
+    @property
     def exists(self) -> bool:
         return (self.path / "sweep.json").exists()
+
+    @property
+    def has_files(self) -> bool:
+        """An export may have left the trials' files where they were."""
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            return bool(json.loads((self.path / "export.json").read_bytes())["files"] != "none")
+        return True
+
+    @property
+    def code_record(self) -> Path:
+        return self.path / "code.json"
 
     @property
     def gpu_tests(self) -> Path:
         """Where trials that share GPUs record that those work. It lasts for one run."""
         return self.path / ".gpu-tests"
+
+    def start_copy(self, trial: str) -> Path:
+        """Where a command gets its copy of the checkpoint in startFrom. It lasts for one attempt."""
+        return self.path / ".start" / trial
 
     def attempt_file(self, trial: str, attempt: int, suffix: str) -> Path:
         return self.path / "logs" / f"{job_name(trial, attempt)}.{suffix}"
@@ -57,19 +84,15 @@ class RunFolder:
             if (found := (self.path / "format").read_text().strip()) != FORMAT:
                 raise BadInput(f"{self.path} has format {found}, which needs a newer rlsweep; upgrade it")
         sweep = _read(Sweep, self.path / "sweep.json")
-        status = sweep.status
-        for result in (status.best, *status.rankings):
-            if result:
-                result.checkpoint = self._relocated(result.checkpoint, status.folder)
-        status.folder = self._relocated(status.folder, status.folder)
+        if (sweep.status.folder or "").startswith("file://") and self.has_files:
+            relocate_sweep(sweep, self.uri)
         return sweep
 
     def read_trials(self) -> list[Trial]:
         trials = [_read(Trial, file) for file in (self.path / "trials").glob("*.json")]
-        for trial in trials:
-            old = (trial.spec.folder or "").rpartition("/")[0]
-            trial.spec.folder = self._relocated(trial.spec.folder, old)
-            trial.status.checkpoint = self._relocated(trial.status.checkpoint, old)
+        for trial in trials if self.has_files else ():
+            if (trial.spec.folder or "").startswith("file://"):
+                relocate_trial(trial, self.uri)
         return sorted(trials, key=lambda trial: trial.spec.index)
 
     def write_sweep(self, sweep: Sweep) -> None:
@@ -95,7 +118,7 @@ class RunFolder:
                 message = (
                     f"another rlsweep is already running in {self.path}; wait for it, or use another --dir"
                 )
-                raise BadInput(message) from None
+                raise FolderInUse(message) from None
             # Wait for a killed run's trials to stop, so that no trial has two processes writing to it.
             fcntl.flock(attempts, fcntl.LOCK_EX)
             if not (self.path / "format").exists():
@@ -108,9 +131,25 @@ class RunFolder:
             os.close(run)
             os.close(attempts)
 
-    def _relocated(self, uri: str | None, old: str | None) -> str | None:
-        """Rewrite `uri`, which is under `old`, to point to where this folder is now."""
-        return self.uri + uri.removeprefix(old) if uri and old and old.startswith("file://") else uri
+
+def relocate_sweep(sweep: Sweep, new: str) -> None:
+    """Rewrite its URIs for a folder that is now at `new`."""
+    status, old = sweep.status, sweep.status.folder or ""
+    tasks = [task for result in status.results for task in result.tasks or ()]
+    holders: list[Best | TaskResult] = [*status.results, *tasks]
+    for holder in holders:
+        holder.checkpoint = _moved(holder.checkpoint, old, new)
+    status.folder = _moved(status.folder, old, new)
+
+
+def relocate_trial(trial: Trial, new: str) -> None:
+    old = (trial.spec.folder or "").rpartition("/")[0]
+    trial.spec.folder = _moved(trial.spec.folder, old, new)
+    trial.status.checkpoint = _moved(trial.status.checkpoint, old, new)
+
+
+def _moved(uri: str | None, old: str, new: str) -> str | None:
+    return uri and new + uri.removeprefix(old)
 
 
 def _read(kind: type[_Stored], file: Path) -> _Stored:

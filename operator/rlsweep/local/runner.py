@@ -2,6 +2,7 @@
 
 import importlib.util
 import select
+import shutil
 import threading
 import time
 import uuid
@@ -15,7 +16,8 @@ from rlsweep.api.base import Cause
 from rlsweep.api.edits import forbidden_edit
 from rlsweep.api.loading import BadInput
 from rlsweep.api.names import sweep_prefix
-from rlsweep.api.sweep import Sweep
+from rlsweep.api.steering import with_steering_of
+from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.background import BackgroundSampler
 from rlsweep.local import one_node
@@ -25,11 +27,12 @@ from rlsweep.local.machine import Machine, NoGpu
 from rlsweep.local.process import AttemptProcess
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.local.spawner import Spawner
+from rlsweep.local.starts import check_starts, copy_start, place_of_copy
+from rlsweep.local.steering import read_history, settle_interrupted, take_requests
 from rlsweep.metrics.progress import has_overrun
 from rlsweep.metrics.reader import Change
-from rlsweep.planning import attempts
+from rlsweep.planning import attempts, gpu_time
 from rlsweep.planning.code_versions import intended
-from rlsweep.planning.history import History
 from rlsweep.planning.plan import settle
 from rlsweep.planning.search_checks import check_search
 from rlsweep.runtime.contract import CannotLaunch
@@ -46,6 +49,8 @@ def check_runnable(sweep: Sweep, folder: RunFolder | None) -> None:
     """Raise BadInput unless the Sweep can run here, resuming from `folder` if it exists."""
     name = sweep.metadata.name
     check_search(sweep)
+    if not (folder and folder.exists):
+        check_starts(sweep)
     if sweep.spec.trainer.bundled and not all(map(importlib.util.find_spec, ("ray", "torch"))):
         raise BadInput(f"{name}: spec.trainer needs Ray and torch; install rlsweep with its rllib extra")
     if folder and folder.exists and (field := forbidden_edit(folder.read_sweep().spec, sweep.spec)):
@@ -106,17 +111,19 @@ class Runner:
         folder = self._folder
         check_runnable(self._given, folder)
         sweep = self._sweep = folder.read_sweep() if folder.exists else new_sweep(self._given, folder)
-        edited = sweep.spec.to_dict() != self._given.spec.to_dict()
+        # Before the edit, which may change what the Trials that are gone seem to have been.
+        self._history = read_history(folder, sweep)
+        spec = SweepSpec.model_validate(with_steering_of(sweep.spec.to_dict(), self._given.spec.to_dict()))
+        edited = sweep.spec.to_dict() != spec.to_dict()
         # The cause may lie outside the Sweep, such as in pip's settings.
         edited |= bool(sweep.status.ending and sweep.status.ending.reason == reasons.INSTALL_FAILED)
-        sweep.spec = self._given.spec
+        sweep.spec = spec
         sweep.metadata.generation += edited
         if edited or not sweep.status.ending:
             # The time between two runs does not count toward the deadline.
             sweep.status.start_time = None
-        self._code = CodeRecord(self._workdir, folder.path / "code.json", self._say)
+        self._code = CodeRecord(self._workdir, folder.code_record, self._say)
         folder.write_sweep(sweep)
-        self._history = History(sweep.spec.scoring, folder.read_trials())
         for trial in self._history.active.values():
             if trial.status.attempt and trial.status.attempt.start_time:
                 self._processes[trial.name] = AttemptProcess(folder, sweep.spec, trial)
@@ -124,6 +131,8 @@ class Runner:
                 self._allocator.take(trial.name, 0, trial.status.attempt.start_time)
         if (pods := sweep.spec.pods_per_trial or 1) > 1:
             self._say(one_node.notice(pods))
+        if spec.max_gpu_hours and not self._machine.gpus:
+            self._say("this machine has no GPU, so nothing counts toward maxGPUHours")
         self._observe(sweep, list(self._history))
 
     def _loop(self) -> None:
@@ -131,6 +140,7 @@ class Runner:
         stored_at, handled = 0.0, 0
         while True:
             urgent = self._read_processes() or self.interrupts > handled or self._suggestion_ready.is_set()
+            urgent |= take_requests(self._folder, self._sweep)
             handled = self.interrupts
             stale = self._unstored and time.monotonic() - stored_at >= _STORE_SECONDS
             if urgent or stale or (due and _now() >= due):
@@ -161,16 +171,12 @@ class Runner:
 
     def _reconcile(self) -> datetime | None:
         """Plan, store and act. Returns when to do so again."""
-        sweep = self._sweep
-        planned = sweep
-        if self.interrupts:
-            planned = sweep.model_copy(update={"spec": sweep.spec.model_copy(update={"suspend": True})})
         self._suggestion_ready.clear()
-        result = settle(planned, self._history, _now(), self._sampler)
+        if self.interrupts:
+            result = settle_interrupted(self._sweep, self._history, self._sampler)
+        else:
+            result = settle(self._sweep, self._history, _now(), self._sampler)
         self._unstored.update(trial.name for trial in result.trials)
-        sweep.status = planned.status
-        if self.interrupts and (suspended := sweep.status.condition("Suspended")):
-            suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to resume"
         self._store()
         self._alarms = [result.wake_at] if result.wake_at else []
         for trial in list(self._history.active.values()):
@@ -214,7 +220,8 @@ class Runner:
     def _start(self, trial: Trial) -> None:
         folder, sweep = self._folder, self._sweep
         summary_file = folder.attempt_file(trial.name, trial.status.attempts, "summary")
-        launch = self._machine.launch(sweep, trial, folder.path / trial.name, summary_file)
+        start = place_of_copy(sweep, trial, folder.start_copy(trial.name))
+        launch = self._machine.launch(sweep, trial, folder.path / trial.name, summary_file, start)
         place = self._allocator.take(trial.name, launch.gpus, now := _now())
         if place is None:
             if attempts.wait_for(
@@ -222,11 +229,14 @@ class Runner:
             ):
                 self._unstored.add(trial.name)
             return
+        if start:
+            copy_start(trial, folder.start_copy(trial.name))
         if launch.setup.training is None:
             prepare(launch.setup, folder.path / trial.name)
             trial.status.device = "cpu" if launch.gpus and not place.gpus else None
         # Store first, so that after a crash an attempt that may have run is not mistaken for a new one.
         attempts.started(trial.status, now)
+        self._count_gpus(now)
         trial.status.provenance = self._code.describe(intended(sweep.spec))
         folder.write_trial(trial)
         self._unstored.add(trial.name)
@@ -240,6 +250,14 @@ class Runner:
         attempts.close(trial, self._sweep.spec, replace(ending, pod_seconds=pod_seconds))
         self._history.put(trial)
         self._unstored.add(trial.name)
+        self._count_gpus(ending.time)
+        if trial.spec.start:
+            shutil.rmtree(self._folder.start_copy(trial.name), ignore_errors=True)
+
+    def _count_gpus(self, now: datetime) -> None:
+        for name, gpus, sharing in self._allocator.holders():
+            if (attempt := self._history[name].status.attempt) and gpu_time.hold(attempt, gpus, sharing, now):
+                self._unstored.add(name)
 
 
 def _now() -> datetime:

@@ -27,6 +27,8 @@ _LINES_KEPT, _KEPT_LENGTH = 150, 1_000
 
 # Called after each report, with whether the trial had no verdict before it.
 ReportHook = Callable[[SweepSpec, Trial, bool], None]
+# Called with the step and the metrics of each report, up to the step of the trial's verdict.
+Listener = Callable[[int, dict[str, float]], None]
 
 
 class Change(enum.IntEnum):
@@ -42,6 +44,7 @@ class OutputReader:
 
     def __init__(self, spec: SweepSpec, after_report: ReportHook) -> None:
         self._after_report = after_report
+        self.listener: Listener | None = None
         self._pairs = KeyValueParser(spec.scoring) if spec.trainer.reports == "KeyValue" else None
         self._logged, self._found = LoggedValues(spec), FoundCheckpoints()
         self._loaded_checkpoint = False
@@ -134,7 +137,13 @@ class OutputReader:
         if report.metrics and is_unplaced(status):
             self._place_resumed(spec, trial, report)
         if report.logger:
-            if not self._logged.apply(spec, trial, report):
+            counts = self._logged.apply(spec, trial, report)
+            if self.listener and (undecided or not has_overrun(status)):
+                offset = (status.attempt and status.attempt.step_offset) or 0
+                self.listener(
+                    (status.step or 0) if report.step is None else report.step + offset, report.metrics
+                )
+            if not counts:
                 return
         elif report.saved:
             if report.checkpoint:
@@ -142,6 +151,12 @@ class OutputReader:
         else:
             self._number(spec, status, report)
             record(status, report, spec.scoring_of(trial.spec))
+            if (
+                self.listener
+                and report.step in (None, status.step)
+                and (undecided or not has_overrun(status))
+            ):
+                self.listener(status.step or 0, report.metrics)
         self._recorded(spec, trial, undecided)
 
     def _place_resumed(self, spec: SweepSpec, trial: Trial, report: Report) -> None:
@@ -150,9 +165,14 @@ class OutputReader:
         value = report.metrics.get(self._lead or "")
         if report.step == 0:
             self._held.append(dataclasses.replace(report))
-        if place(spec, trial.status, report.step, value, bool(self._held), self._loaded_checkpoint):
+        if place(spec, trial.status, report.step, value, bool(self._held), self._has_loaded(spec, trial)):
             for earlier in self._held:
                 self._apply_report(spec, trial, earlier)
+
+    def _has_loaded(self, spec: SweepSpec, trial: Trial) -> bool:
+        """With no curve to judge by, a program that reports its own checkpoints is trusted to load one."""
+        first_attempt = trial.spec.start is not None and trial.status.resume is None
+        return self._loaded_checkpoint or (first_attempt and not spec.checkpoints.files)
 
     def _number(self, spec: SweepSpec, status: TrialStatus, report: Report) -> None:
         """Give a report that the program printed itself the trial's step."""
@@ -183,7 +203,7 @@ class OutputReader:
         if pair.value is None or has_overrun(status):
             return
         if pair.name == self._lead and is_unplaced(status):
-            place(spec, status, None, pair.value, False, self._loaded_checkpoint)
+            place(spec, status, None, pair.value, False, self._has_loaded(spec, trial))
         progress = status.progress
         step = progress.step or 0
         if progress.step is None or pair.name in progress.step_metrics:
@@ -194,6 +214,8 @@ class OutputReader:
             progress.step_metrics = []
         progress.step_metrics.append(pair.name)
         record(status, Report(step, {pair.name: pair.value}), spec.scoring_of(trial.spec), finish_step=True)
+        if self.listener:
+            self.listener(step, {pair.name: pair.value})
         self._recorded(spec, trial, undecided)
 
     def _recorded(self, spec: SweepSpec, trial: Trial, undecided: bool) -> None:

@@ -17,11 +17,12 @@ from rlsweep.metrics.progress import rewind
 from rlsweep.metrics.reader import OutputReader
 from rlsweep.metrics.reports import Summary
 from rlsweep.metrics.trial_warnings import check_metrics, how_to_report, never_reported, warn
-from rlsweep.planning import code_versions, pbt
+from rlsweep.planning import code_versions, gpu_time, pbt
 from rlsweep.planning.pruners.rungs import drop_discarded_rungs, record_rung
 
 # Trying again would only repeat these.
 _FINAL_REASONS = (reasons.INVALID_CONFIG, reasons.TIMED_OUT)
+RAN_TO_ITS_END = (reasons.NO_METRIC, reasons.DIVERGED)
 _PRUNED_FOR_GOOD = (reasons.FELL_BEHIND, reasons.OUTPERFORMED)
 # How long a trial that has met a stop criterion may take to finish its step, save and export.
 WIND_DOWN = timedelta(minutes=10)
@@ -68,17 +69,27 @@ def begin(trial: Trial, spec: SweepSpec, now: datetime) -> None:
     status.not_before = None
     rewind(status, spec.scoring)
     drop_discarded_rungs(status)
-    if trial.spec.parent and status.resume is None:
-        status.step = status.progress.step = trial.spec.parent.checkpoint.step
+    if status.resume is None and (step := _inherited_step(trial, spec)) is not None:
+        status.step = status.progress.step = step
         # That step is whole, so the first KeyValue pair begins the next.
         status.progress.step_metrics = spec.scoring.metrics
     status.attempt.resume_step = None if spec.trainer.bundled else status.progress.step
     status.checkpoint = trial.uri(status.progress.checkpoint)
 
 
+def _inherited_step(trial: Trial, spec: SweepSpec) -> int | None:
+    if trial.spec.parent:
+        return trial.spec.parent.checkpoint.step
+    # The bundled trainer goes by the checkpoint itself.
+    return trial.spec.start.step if trial.spec.start and not spec.trainer.bundled else None
+
+
 def started(status: TrialStatus, time: datetime) -> None:
     assert status.attempt
     status.attempt.start_time, status.attempt.waiting = time, None
+    if status.start_time:
+        resumed = status.resume.step if status.resume else None
+        status.resume_steps = [*(status.resume_steps or ()), resumed or 0][-limits.LOGGED_ATTEMPTS :]
     code_versions.record_start(status, status.attempt.provenance)
     status.attempt.provenance = None
     status.start_time = status.start_time or time
@@ -136,9 +147,10 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     code_versions.record_end(status)
     if attempt.start_time:
         seconds = max(0, (ending.time - attempt.start_time).total_seconds())
+        share = seconds / (spec.trials_per_pod or 1) if ending.pod_seconds is None else ending.pod_seconds
+        status.gpu_seconds = gpu_time.finished_seconds(spec, trial) + share * (attempt.gpus or 0)
         status.running_seconds += seconds
         if spec.trials_per_pod:
-            share = seconds / spec.trials_per_pod if ending.pod_seconds is None else ending.pod_seconds
             status.pod_seconds = (status.pod_seconds or 0) + share
     # If the trainer says that it finished, a stop signal from us came too late to matter.
     finished = ending.summary is not None and ending.code == 0
@@ -174,7 +186,9 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
         _queue_again(status, interruption, ending.time, backoff=attempt.withdrawn is None)
     elif ending.code == 0 and not ending.failure:
         verdict = Verdict(phase="Succeeded", reason=reasons.COMPLETED, message="it finished")
-        _conclude_once_judged(trial, spec, pbt.idle_verdict(trial) or verdict, ending.time)
+        _conclude_once_judged(
+            trial, spec, pbt.idle_verdict(trial) or _untrained(trial, spec) or verdict, ending.time
+        )
     else:
         cause = ending.failure or attempt.failure or exit_cause(ending)
         status.failures += 1
@@ -189,6 +203,15 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     if status.reason == reasons.NO_METRIC and not spec.trainer.bundled:
         advice = how_to_report(spec, ending.clues, bool(status.metrics))
         status.message = f"{status.message} {advice}".strip()[: limits.MESSAGE_LENGTH]
+
+
+def _untrained(trial: Trial, spec: SweepSpec) -> Verdict | None:
+    """For a program that exited cleanly, as the checkpoint that it started from was of its last step."""
+    status = trial.status
+    if trial.spec.start is None or spec.objective is None or status.scores or status.metrics:
+        return None
+    message = "it reported nothing after the checkpoint that it started from"
+    return Verdict(phase="Failed", reason=reasons.NOTHING_LEFT, message=message)
 
 
 def _conclude_once_judged(trial: Trial, spec: SweepSpec, verdict: Verdict, time: datetime) -> None:
@@ -236,11 +259,13 @@ def may_retry(status: TrialStatus, spec: SweepSpec) -> bool:
     return spec.retries > allowed.retries
 
 
-def reopen(status: TrialStatus) -> None:
-    if status.reason == reasons.NO_METRIC:
-        # It ran to its end, so it would report nothing more from its checkpoint.
+def reopen(status: TrialStatus, request: int | None = None) -> None:
+    """`request` is its number in retryTrials, if that is what asks for it."""
+    status.requested_retries = request or status.requested_retries
+    if status.reason in RAN_TO_ITS_END:
+        # It would report nothing more from its checkpoint.
         status.resume = None
-    status.phase, status.completion_time, status.setbacks = "Pending", None, 0
+    status.phase, status.completion_time, status.setbacks, status.spent_budget = "Pending", None, 0, None
     status.reason, status.message = reasons.REOPENED, "the Sweep was edited, so the trial runs again"
 
 

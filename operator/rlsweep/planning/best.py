@@ -3,11 +3,12 @@
 import dataclasses
 import itertools
 
-from rlsweep.api import limits
+from rlsweep.api import limits, reasons
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.status import Best, Interval, RankingResult, TaskResult
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
+from rlsweep.planning import gpu_time
 from rlsweep.planning.code_versions import mixed_code
 from rlsweep.planning.history import History, best_of
 from rlsweep.planning.pbt import schedule
@@ -24,14 +25,11 @@ def best_results(
     best = results.pop(OBJECTIVE, None)
     if spec.confirm:
         groups = history.index(Groups, spec)
-        done = [
-            group.confirmed
-            for group in groups.confirming.values()
-            if all_done(group.confirmations)
-            and not missing_tasks(spec, group.confirmations, spec.confirm.seeds)
-        ]
-        if done:
+        if done := confirmed_groups(spec, groups):
             best = _over_seeds(spec, groups, OBJECTIVE, sorted(filter(None, done)), confirmed=True)
+    if not active and gpu_time.ended_by_budget(spec, history):
+        best = best or _best_so_far(spec, history, OBJECTIVE)
+        results = {key: found or _best_so_far(spec, history, key) for key, found in results.items()}
     if best and spec.search.pbt:
         best.schedule = schedule(history, history[best.trial])
     mixed = mixed_code(spec, history, active) is not None
@@ -40,16 +38,41 @@ def best_results(
     return best, [RankingResult(name=name, **dict(result)) for name, result in results.items() if result]
 
 
+def confirmed_groups(spec: SweepSpec, groups: Groups) -> list[GroupScore | None]:
+    """The score of each group whose confirmations are all done. None if they left it without one."""
+    return [
+        group.confirmed
+        for group in groups.confirming.values()
+        if all_done(group.confirmations)
+        and not (spec.confirm and missing_tasks(spec, group.confirmations, spec.confirm.seeds))
+    ]
+
+
+def _best_so_far(spec: SweepSpec, history: History, key: str) -> Best | None:
+    """The best single trial, for when the budget has left no finished trial or group."""
+    if (metric_spec := spec.scoring.metric_specs.get(key)) is None:
+        return None
+    trials = [
+        t for t in history if t.status.phase == "Succeeded" or t.status.reason == reasons.BUDGET_EXHAUSTED
+    ]
+    # A task's own best comes first, since raw scores are not comparable between tasks.
+    leaders = [
+        best_of([t for t in trials if t.spec.task == task], key, metric_spec) for task in spec.task_names
+    ]
+    found = max(filter(None, leaders), key=spec.merit, default=None)
+    return result_of(found, key).model_copy(update={"cut_short": True}) if found else None
+
+
 def passed_over(spec: SweepSpec, history: History, best: Best) -> GroupScore | None:
     """A group that would have beaten the best, but for its failed seeds."""
-    if best.seeds is None:
+    if best.seeds is None or best.trial not in history:
         return None
     groups, winner = history.index(Groups, spec), history[best.trial].spec
     if winner.confirmation:
         own = groups.by_configuration[winner.group_key].confirmed
         rivals = list(filter(None, map(_last_known, groups.confirming.values())))
     else:
-        own = groups.ranked[OBJECTIVE][0]
+        own = next(iter(groups.ranked[OBJECTIVE]), None)
         rivals = list(
             itertools.takewhile(lambda each: any(each.setbacks), reversed(groups.ranked[OBJECTIVE]))
         )
@@ -102,24 +125,33 @@ def _over_seeds(
 ) -> Best | None:
     if not ranked:
         return None
-    winner, scorer, worst = ranked[0], groups.scorers[key], groups.worst[key, confirmed]
-    means, samples = list(map(statistics.mean, winner.filled(worst))), winner.samples(worst)
-    result = result_of(winner.best, key)
-    result.value, result.seeds = scorer.sign * statistics.mean(means), len(samples)
-    result.failed_seeds = winner.failed or None
     noise = least_noise(spec, groups, key, ranked)
-    # What a failed seed would have scored is a guess, so it supports neither an interval nor a test.
-    if not winner.failed and (ends := statistics.interval(samples, noise)):
-        low, high = sorted(scorer.sign * end for end in ends)
-        result.interval = Interval(low=low, high=high)
+    winner, worst = ranked[0], groups.worst[key, confirmed]
+    result, samples = group_result(spec, groups, key, winner, noise), winner.samples(worst)
     result.tied_with = [
         other.best.name
         for other in ranked[1 : 1 + limits.TIED_GROUPS]
         if other.setbacks == winner.setbacks
         and (winner.failed or not statistics.differ(samples, other.samples(worst), noise))
     ]
+    return result
+
+
+def group_result(spec: SweepSpec, groups: Groups, key: str, group: GroupScore, noise: float) -> Best:
+    """The group's mean and its interval. A seed's deviation is taken to be at least `noise`."""
+    scorer, worst = groups.scorers[key], groups.worst[key, bool(group.best.spec.confirmation)]
+    means, samples = list(map(statistics.mean, group.filled(worst))), group.samples(worst)
+    result = result_of(group.best, key)
+    result.trial_value, result.confirmed = result.value, group.best.spec.confirmation
+    result.value, result.seeds = scorer.sign * statistics.mean(means), len(samples)
+    result.failed_seeds = group.failed or None
+    result.stopped_seeds = sum(t.status.stopped for pairs in group.by_task.values() for t, _ in pairs) or None
+    # What a failed seed would have scored is a guess, so it supports neither an interval nor a test.
+    if not group.failed and (ends := statistics.interval(samples, noise)):
+        low, high = sorted(scorer.sign * end for end in ends)
+        result.interval = Interval(low=low, high=high)
     if spec.tasks:
-        result.tasks = [_task_result(scorer, key, scored, worst) for task, scored in winner.by_task.items()]
+        result.tasks = [_task_result(scorer, key, scored, worst) for scored in group.by_task.values()]
     return result
 
 

@@ -119,6 +119,11 @@ def deadline_passed(spec: SweepSpec, start: datetime | None, now: datetime) -> E
     return Ending(False, reasons.DEADLINE_EXCEEDED, message)
 
 
+def budget_spent(budget: float) -> Ending:
+    message = f"the budget of {budget:g} GPU-hours is used up; raise maxGPUHours to continue"
+    return Ending(True, reasons.BUDGET_EXHAUSTED, message)
+
+
 def outcome(
     spec: SweepSpec, history: History, best: Best | None, halt: Ending | None, left_over: str | None
 ) -> Ending:
@@ -127,7 +132,16 @@ def outcome(
         return halt
     succeeded, note = history.ended_counts["Succeeded"], f"; {left_over}" if left_over else ""
     example = _first_failure(spec, history.failed.values())
-    if not succeeded:
+    if (
+        halt
+        and halt.reason == reasons.BUDGET_EXHAUSTED
+        and best is None
+        and (spec.objective or not succeeded)
+    ):
+        return Ending(False, halt.reason, f"there is no result yet, but {halt.message}")
+    if not succeeded and best is None:
+        stopped = sum(trial.status.stopped for trial in history)
+        note = note or (f"; {stopped} stopped, which rlsweep retry can run again" if stopped else "")
         return Ending(False, reasons.NO_TRIAL_SUCCEEDED, f"no trial succeeded{example or note}")
     if spec.confirm and best is None and len(history) > history.searched:
         what = f"no confirmation succeeded{' on every task' if spec.tasks else ''}"
@@ -139,14 +153,12 @@ def outcome(
             False, reasons.NO_TRIAL_SUCCEEDED, f"no configuration has a score on every task{example}"
         )
     objective = spec.objective
-    if (
-        objective
-        and objective.require is not None
-        and (why := _shortfall(objective, best, objective.require))
-    ):
-        return Ending(False, reasons.REQUIREMENT_NOT_MET, f"{why}, but require is {objective.require:g}")
+    if why := unmet_requirement(spec, best):
+        budget = f"; {halt.message}" if halt and halt.reason == reasons.BUDGET_EXHAUSTED else ""
+        return Ending(False, reasons.REQUIREMENT_NOT_MET, why + budget)
     if (
         halt
+        and halt.reason == reasons.GOAL_REACHED
         and objective
         and objective.goal is not None
         and (why := _shortfall(objective, best, objective.goal))
@@ -159,12 +171,21 @@ def outcome(
     )
 
 
+def unmet_requirement(spec: SweepSpec, best: Best | None) -> str | None:
+    if (objective := spec.objective) is None or objective.require is None:
+        return None
+    why = _shortfall(objective, best, objective.require)
+    return why and f"{why}, but require is {objective.require:g}"
+
+
 def _shortfall(objective: Objective, best: Best | None, target: float) -> str | None:
     """Why the best does not reach the target, if it does not. A guessed score never reaches one."""
     if best is None:
         return "the best score is missing"
     if best.failed_seeds:
         return f"the best configuration has {best.failures}, so its score is not known"
+    if best.cut_short:
+        return "the best trial was cut short, so its score is not known"
     if any(task.pruned for task in best.tasks or ()):
         return "the best configuration was pruned on a task, so its score is not known"
     return None if objective.reaches(best.value, target) else f"the best score is {best.value:g}"
@@ -183,6 +204,8 @@ def _first_failure(spec: SweepSpec, failed: Iterable[Trial], if_diverged: str = 
         and status.failed_under.trial_timeout_seconds
     ):
         cure = "Raise trialTimeoutSeconds to let the trials continue"
+    elif status.reason == reasons.NOTHING_LEFT:
+        cure = "Raise the program's own limit, as with --set config.NAME=VALUE, under a new Sweep name"
     elif spec.trainer.bundled and status.reason in (reasons.NO_METRIC, reasons.INVALID_CONFIG):
         cure = "To change the objective or config, use a new Sweep name"
         cure += "; after any other fix, raise retries" if status.reason == reasons.INVALID_CONFIG else ""

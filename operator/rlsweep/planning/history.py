@@ -12,7 +12,12 @@ from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
 
 # The reasons with which the end of a sweep cuts its trials short.
-HALT_REASONS = (reasons.GOAL_REACHED, reasons.DEADLINE_EXCEEDED, reasons.SWEEP_FAILED)
+HALT_REASONS = (
+    reasons.GOAL_REACHED,
+    reasons.DEADLINE_EXCEEDED,
+    reasons.BUDGET_EXHAUSTED,
+    reasons.SWEEP_FAILED,
+)
 
 
 class Index(Protocol):

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,15 +14,16 @@ from rlsweep.api.names import trial_name
 from rlsweep.api.placeholders import placeholders_for
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.search import EXHAUSTIVE
+from rlsweep.api.status import DeletedTrials
 from rlsweep.api.sweep import Sweep, SweepSpec
-from rlsweep.api.trial import Parent, Trial, TrialSpec
+from rlsweep.api.trial import Parent, Start, Trial, TrialSpec
 from rlsweep.api.values import to_json
 from rlsweep.planning.end_conditions import Ending, failing_tasks
 from rlsweep.planning.history import History
 from rlsweep.planning.samplers import sampler_named
 from rlsweep.planning.samplers.base import Sampler
 from rlsweep.planning.samplers.observations import Observations
-from rlsweep.planning.samplers.progress import SearchProgress
+from rlsweep.planning.samplers.progress import SearchProgress, short_hash, untried_grid
 from rlsweep.planning.samplers.random import RandomSampler
 from rlsweep.planning.samplers.space import Configuration
 from rlsweep.planning.samplers.suggestions import Suggestion, SuggestionRequest
@@ -48,7 +50,9 @@ class NextTrials:
         self._generation, self._spec, self._history = sweep.metadata.generation, sweep.spec, history
         self._sampler = sampler_named(self._spec.algorithm)
         self._suggestion = suggestion if suggestion and suggestion.version == self._version else None
-        self._room = (self._spec.max_trials or limits.TRIALS) - history.searched
+        deleted = sweep.status.deleted_trials or DeletedTrials(count=0)
+        self._deleted = frozenset(deleted.configurations)
+        self._room = (self._spec.max_trials or limits.TRIALS) - history.searched - deleted.searched
         # Set if the next trials have to wait for a slow sampler.
         self.request: SuggestionRequest | None = None
 
@@ -67,7 +71,7 @@ class NextTrials:
     def left_over(self) -> str | None:
         """Once the search has ended, what a user would not expect it to have left untried."""
         space = self.progress.space
-        if self._spec.algorithm in EXHAUSTIVE and (untried := self.progress.untried):
+        if self._spec.algorithm in EXHAUSTIVE and (untried := self._untried):
             return f"to try the other {untried:,} of the grid's configurations, raise maxTrials"
         if space.size or not space.constrained or self._room < self._spec.group_size:
             return None
@@ -76,12 +80,17 @@ class NextTrials:
     def end_search(self) -> None:
         self._room, self._search_has_more = 0, False
 
+    def close(self) -> None:
+        """Start no trial of any kind."""
+        self.end_search()
+        self._confirmations = []
+
     def has_more(self) -> bool:
         return not self.failure and (self._search_has_more or self._confirmations != [])
 
     def planned(self) -> int:
         """How many more trials the sweep is expected to create."""
-        spec, untried = self._spec, self.progress.untried
+        spec, untried = self._spec, self._untried
         if not self._search_has_more and self._confirmations is not None and self._search_is_idle:
             return len(self._confirmations)
         missing = sum(1 for _ in self._missing_repeats())
@@ -109,6 +118,15 @@ class NextTrials:
     @property
     def _version(self) -> tuple[int, int]:
         return self._generation, len(self.progress.tried)
+
+    @property
+    def _untried(self) -> int | None:
+        """How many configurations of a finite space are left."""
+        progress = self.progress
+        if progress.untried is None or not self._deleted:
+            return progress.untried
+        gone = self._deleted - set(map(short_hash, progress.tried))
+        return max(progress.untried - len(gone), 0)
 
     @property
     def _search_is_idle(self) -> bool:
@@ -141,6 +159,7 @@ class NextTrials:
             first_untried=progress.first_untried,
             observations=self._history.index(Observations, spec).snapshot() if sampler.adaptive else (),
             first=first,
+            deleted=self._deleted,
         )
 
     @cached_property
@@ -150,8 +169,9 @@ class NextTrials:
         # A group is started only if all its trials fit, because an incomplete one cannot compete.
         if self._room < self._spec.group_size:
             return False
-        if self.progress.space.size is not None:
-            return self.progress.first_untried is not None
+        if (progress := self.progress).space.size is not None:
+            untried = untried_grid(progress.space, progress.first_untried, progress.tried, self._deleted)
+            return next(untried, None) is not None
         if self.progress.space.constrained:
             return self._suggestion is None or bool(self._suggestion.configurations)
         # Even a continuous range runs out, if it is only a few floats wide.
@@ -164,6 +184,8 @@ class NextTrials:
         room, incomplete = self._room, self._history.index(Groups, spec).incomplete.values()
         for group in sorted(incomplete, key=lambda group: group.first.spec.index):
             missing = missing_tasks(spec, group.searched, spec.repeats)
+            if short_hash(group.first.spec.group_key) in self._deleted:
+                continue
             if len(missing) <= room and self.progress.space.allows(group.first.spec.parameters):
                 room -= len(missing)
                 yield from (NextTrial(group.first.spec.parameters, task) for task in missing)
@@ -215,7 +237,22 @@ class NextTrials:
         return (score for score in scores if self.progress.space.allows(score.best.spec.parameters))
 
 
-def new_trial(sweep: Sweep, index: int, wanted: NextTrial, now: datetime) -> Trial:
+def start_for(spec: SweepSpec, wanted: NextTrial, history: History, planned: Iterable[Trial]) -> Start | None:
+    """The seeds of a task take its checkpoints in turn. `planned` are not yet in the history."""
+    if wanted.parent or not (points := spec.starts_of(wanted.task)):
+        return None
+    key, earlier = to_json(wanted.parameters), [trial for trial in planned if trial.name not in history]
+    if points[1:] and (group := history.index(Groups, spec).by_configuration.get(key)):
+        earlier += [*group.searched.values(), *group.confirmations.values()]
+    siblings = (t.spec for t in earlier if (t.spec.group_key, t.spec.task) == (key, wanted.task))
+    used = Counter(each.start.checkpoint for each in siblings if each.start)
+    point = min(points, key=lambda each: used[each.checkpoint])
+    return Start(checkpoint=point.checkpoint, step=point.step)
+
+
+def new_trial(
+    sweep: Sweep, index: int, wanted: NextTrial, now: datetime, start: Start | None = None
+) -> Trial:
     name = trial_name(sweep, index)
     trial = Trial(
         metadata=Metadata(
@@ -233,6 +270,7 @@ def new_trial(sweep: Sweep, index: int, wanted: NextTrial, now: datetime) -> Tri
             confirmation=wanted.confirmation,
             last_step=wanted.last_step,
             parent=wanted.parent,
+            start=start,
         ),
     )
     if sweep.spec.trial_name:

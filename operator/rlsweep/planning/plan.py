@@ -10,16 +10,16 @@ from typing import Protocol
 
 from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
-from rlsweep.api.status import SweepStatus, TrialCounts
+from rlsweep.api.status import SweepStatus
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial, Verdict
+from rlsweep.api.values import rounded
 from rlsweep.metrics.progress import goal_verdict
-from rlsweep.planning import attempts, end_conditions, pbt
-from rlsweep.planning.best import best_results
+from rlsweep.planning import attempts, deletions, end_conditions, gpu_time, pbt
 from rlsweep.planning.code_versions import CodeVersions
 from rlsweep.planning.end_conditions import Ending
 from rlsweep.planning.history import History, Index
-from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial
+from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial, start_for
 from rlsweep.planning.pruners.rungs import RungJudge, RungScores
 from rlsweep.planning.samplers import sampler_named
 from rlsweep.planning.samplers.observations import Observations
@@ -31,9 +31,14 @@ from rlsweep.planning.sweep_status import (
     SAMPLER_PATIENCE,
     conditions,
     degraded_cause,
+    same_ending,
+    searched_trials,
     slow_sampler_cause,
     stalled_cause,
+    trial_counts,
 )
+
+_STOPPED = Verdict(phase="Pruned", reason=reasons.STOPPED, message="it was stopped through stopTrials")
 
 
 @dataclass
@@ -112,6 +117,7 @@ def _indexes_for(spec: SweepSpec) -> list[type[Index]]:
     used: dict[type[Index], object] = {
         SearchProgress: True,
         CodeVersions: True,
+        gpu_time.GpuTime: True,
         Groups: spec.over_seeds or spec.tasks,
         IdenticalCurves: spec.over_seeds,
         Observations: sampler_named(spec.algorithm).adaptive,
@@ -140,11 +146,24 @@ class _Pass:
         self.alarms: list[datetime] = []
         self.next_trials = NextTrials(sweep, history, suggestion)
         self.rungs = RungJudge(self.spec, history)
+        self.stopped = set(self.spec.stop_trials or ())
+        self.sealed = deletions.is_sealed(sweep, history)
 
     def run(self, waiting_since: datetime) -> Plan:
         if self.sweep.status.ending and not self.edited and not self.history.active:
             return self._finish(self.sweep.status)
-        retried = self._retried()
+        requested = self._requested()
+        retried = self._retried() | (requested.keys() & self.history.failed.keys())
+        if self.sealed:
+            self.next_trials.close()
+            idle = not (requested or retried or self.history.active)
+            if idle and (status := same_ending(self.sweep, self.history, self.now)):
+                return self._finish(status)
+        for trial in self.history.halted.values():
+            if trial.spec.index in self.stopped:
+                attempts.conclude(
+                    self._edit(trial), self.spec, _STOPPED, trial.status.completion_time or self.now
+                )
         for trial in self._active():
             self._judge(trial)
         goal = end_conditions.goal_reached(self.spec, self.history, self._active())
@@ -152,14 +171,18 @@ class _Pass:
             # The goal ends only the search, as a lucky seed may have reached it.
             self.next_trials.end_search()
             self._stop(goal, [trial for trial in self._active() if not trial.spec.confirmation])
-        reopened = [self.history[name] for name in (*retried, *self.history.halted)]
-        reopened = [trial for trial in reopened if trial.spec.confirmation or not goal]
+        names = {*retried, *requested, *(() if self.sealed else self.history.halted)}
+        reopened = [
+            trial
+            for trial in sorted(map(self.history.__getitem__, names), key=lambda trial: trial.spec.index)
+            if (trial.spec.confirmation or not goal) and trial.spec.index not in self.stopped
+        ]
         halt = (None if self.spec.confirm else goal) or self._halt(retried, reopened)
         if halt:
             self._stop(halt, self._active())
         else:
             for trial in reopened:
-                attempts.reopen(self._edit(trial).status)
+                attempts.reopen(self._edit(trial).status, requested.get(trial.name))
             self._withdraw()
             if not self.spec.suspend:
                 self._end_pbt_round()
@@ -186,7 +209,19 @@ class _Pass:
     def _retried(self) -> set[str]:
         """The failed trials that an edit gives another chance."""
         failed = self.history.failed.values() if self.edited else ()
-        return {trial.name for trial in failed if attempts.may_retry(trial.status, self.spec)}
+        allowed = (trial for trial in failed if attempts.may_retry(trial.status, self.spec))
+        return {trial.name for trial in allowed if trial.spec.index not in self.stopped}
+
+    def _requested(self) -> dict[str, int]:
+        """By name, the failed and stopped trials that retryTrials asks for, each with its number there."""
+        return {
+            trial.name: count
+            for index, count in (self.spec.retry_trials or {}).items()
+            if (trial := self.history.by_index.get(int(index)))
+            and trial.status.failed_or_stopped
+            and count > (trial.status.requested_retries or 0)
+            and trial.spec.index not in self.stopped
+        }
 
     def _judge(self, trial: Trial) -> None:
         if trial.status.unjudged:
@@ -194,7 +229,9 @@ class _Pass:
             self.rungs.judge(trial)
         status, attempt = trial.status, trial.status.attempt
         if status.verdict is None:
-            if verdict := goal_verdict(status, self.spec.scoring_of(trial.spec)) or self._time_out(trial):
+            stopped = trial.spec.index in self.stopped and not (attempt and attempt.exit_time)
+            verdict = goal_verdict(status, self.spec.scoring_of(trial.spec))
+            if verdict := verdict or (_STOPPED if stopped else self._time_out(trial)):
                 self._set_verdict(trial, verdict)
         elif status.verdict.time is None:
             self._set_verdict(trial, status.verdict)
@@ -231,17 +268,32 @@ class _Pass:
             or end_conditions.too_many_failures(self.spec, self.history, retried)
         )
         late = end_conditions.deadline_passed(self.spec, self.start, self.now)
-        if halt is None and late and (active or reopened or self.next_trials.has_more()):
-            return late
+        limit = late or self._budget_spent([*active, *reopened])
+        if halt is None and limit and (active or reopened or self.next_trials.has_more()):
+            return limit
         if not late and (due := end_conditions.deadline(self.spec, self.start)):
             self.alarms.append(due)
         return halt
+
+    def _budget_spent(self, unfinished: list[Trial]) -> Ending | None:
+        if (budget := self.spec.max_gpu_hours) is None:
+            return None
+        if gpu_time.is_spent(budget, used := self._gpu_hours(), unfinished):
+            return end_conditions.budget_spent(budget)
+        self.alarms += filter(None, [gpu_time.runs_out(budget - used, unfinished, self.now)])
+        return None
+
+    def _gpu_hours(self) -> float:
+        deleted = self.sweep.status.deleted_gpu_hours or 0
+        return gpu_time.hours_used(self.spec, self.history, self.now) + deleted
 
     def _stop(self, halt: Ending, trials: list[Trial]) -> None:
         for trial in trials:
             attempt = trial.status.attempt
             if trial.status.verdict is None and not (attempt and attempt.exit_time):
                 self._set_verdict(trial, halt.verdict)
+                if halt.reason == reasons.BUDGET_EXHAUSTED:
+                    self._edit(trial).status.spent_budget = self.spec.max_gpu_hours
 
     def _withdraw(self) -> None:
         """Stop the attempts of a suspended sweep, and those that an edit has made out of date."""
@@ -304,7 +356,8 @@ class _Pass:
                 attempts.begin(self._add(wanted), self.spec, self.now)
 
     def _add(self, wanted: NextTrial) -> Trial:
-        trial = new_trial(self.sweep, self.index, wanted, self.now)
+        start = start_for(self.spec, wanted, self.history, self.changed.values())
+        trial = new_trial(self.sweep, self.index, wanted, self.now, start)
         self.index += 1
         self.changed[trial.name] = trial
         return trial
@@ -317,14 +370,10 @@ class _Pass:
                 update={"next_index": self.index, "start_time": self.start or old.start_time}
             )
         active = self._active()
-        best, rankings = best_results(self.spec, history, active)
+        best, rankings = deletions.results_with_lost(sweep, history, active)
         over = not active and (halt is not None or not self.next_trials.has_more())
         halt = halt or self.next_trials.failure or goal
-        ending = (
-            end_conditions.outcome(self.spec, history, best, halt, self.next_trials.left_over)
-            if over
-            else None
-        )
+        ending = end_conditions.outcome(self.spec, history, best, halt, self._left_out()) if over else None
         planned = len(history) + (0 if over else self.next_trials.planned())
         end = Cause(reason=ending.reason, message=ending.message) if ending else None
         suspended = self.spec.suspend and not over and not any(trial.status.attempt for trial in active)
@@ -337,22 +386,23 @@ class _Pass:
             "Stalled": None if suspended else stalled_cause(active) or self._slow_sampler(waiting_since),
             "Degraded": degraded_cause(sweep, history, active, best, over),
         }
-        running = sum(trial.status.phase == "Running" for trial in active)
-        ended = len(history) - len(active)
+        ended, hours = len(history) - len(active), self._gpu_hours()
+        counts_hours = hours or self.spec.max_gpu_hours
         status = SweepStatus(
             observed_generation=sweep.metadata.generation,
+            observed_uid=sweep.metadata.uid or None,
+            original_uid=old.original_uid,
             conditions=conditions(old, causes, sweep.metadata.generation, self.now),
-            trials=TrialCounts(
-                total=len(history),
-                pending=len(active) - running,
-                running=running,
-                succeeded=history.ended_counts["Succeeded"],
-                pruned=history.ended_counts["Pruned"],
-                failed=history.ended_counts["Failed"],
-            ),
+            trials=trial_counts(history, active),
             done=f"{ended}/{planned}",
             planned_trials=planned,
+            searched_trials=searched_trials(history),
+            deleted_trials=old.deleted_trials,
+            work_hash=old.work_hash if self.sealed else None,
+            gpu_hours=gpu_time.shown_hours(hours, old.gpu_hours, final=not active) if counts_hours else None,
+            deleted_gpu_hours=old.deleted_gpu_hours,
             best=best,
+            rounded_best=best and rounded(best.value),
             rankings=rankings,
             folder=old.folder,
             reader_image=old.reader_image,
@@ -362,11 +412,23 @@ class _Pass:
         )
         if ending:
             status.phase = "Succeeded" if ending.succeeded else "Failed"
+            status.work_hash = status.work_hash or deletions.work_hash(
+                sweep, history, (halt or ending).reason
+            )
         elif suspended:
             status.phase = "Suspended"
         elif ended or any(trial.status.start_time for trial in active):
             status.phase = "Running"
         return status
+
+    def _left_out(self) -> str | None:
+        """What the counts of a sweep that has ended do not show."""
+        deleted = self.sweep.status.deleted_trials
+        return (
+            f"that leaves out {deleted.count} whose Trials were deleted"
+            if deleted
+            else self.next_trials.left_over
+        )
 
     def _slow_sampler(self, waiting_since: datetime) -> Cause | None:
         if self.next_trials.request is None:

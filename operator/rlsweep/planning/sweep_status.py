@@ -1,4 +1,4 @@
-"""The conditions in a Sweep's status."""
+"""The conditions and the counts in a Sweep's status."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -7,11 +7,13 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause, Condition
 from rlsweep.api.loading import dotted
 from rlsweep.api.pitfalls import pitfalls
-from rlsweep.api.status import Best, SweepStatus
+from rlsweep.api.status import Best, SweepStatus, TrialCounts
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.planning.best import passed_over
 from rlsweep.planning.code_versions import mixed_code
+from rlsweep.planning.deletions import deleted_cause
+from rlsweep.planning.end_conditions import unmet_requirement
 from rlsweep.planning.history import History
 from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.identical_curves import IdenticalCurves
@@ -67,6 +69,45 @@ def with_cause(status: SweepStatus, kind: str, cause: Cause, generation: int, no
     )
 
 
+def trial_counts(history: History, active: list[Trial]) -> TrialCounts:
+    running, ended = sum(trial.status.phase == "Running" for trial in active), history.ended_counts
+    return TrialCounts(
+        total=len(history),
+        pending=len(active) - running,
+        running=running,
+        succeeded=ended["Succeeded"],
+        pruned=ended["Pruned"],
+        failed=ended["Failed"],
+    )
+
+
+def searched_trials(history: History) -> int | None:
+    return None if history.searched == len(history) else history.searched
+
+
+def same_ending(sweep: Sweep, history: History, now: datetime) -> SweepStatus | None:
+    """The status of a finished sweep that has lost Trials. None if a new `require` changes its ending."""
+    old, generation = sweep.status, sweep.metadata.generation
+    if (ending := old.ending) is None:
+        return None
+    was_unmet = ending.reason == reasons.REQUIREMENT_NOT_MET
+    if (was_unmet or ending.type == "Complete") and was_unmet != bool(
+        unmet_requirement(sweep.spec, old.best)
+    ):
+        return None
+    causes: dict[str, Cause | None] = dict.fromkeys(("Complete", "Failed", "Suspended", "Stalled"))
+    causes[ending.type] = Cause(reason=ending.reason, message=ending.message)
+    causes["Degraded"] = degraded_cause(sweep, history, [], old.best, over=True)
+    changes = {
+        "observed_generation": generation,
+        "conditions": conditions(old, causes, generation, now),
+        "trials": trial_counts(history, []),
+        "searched_trials": searched_trials(history),
+        "observed_uid": sweep.metadata.uid or None,
+    }
+    return old.model_copy(update=changes)
+
+
 def stalled_cause(active: list[Trial]) -> Cause | None:
     waits = [(trial, cause) for trial in active if (cause := _wait_of(trial))]
     if not waits:
@@ -93,9 +134,10 @@ def degraded_cause(
 ) -> Cause | None:
     warnings = {w.reason: w for trial in reversed(active) for w in trial.status.warnings}
     warnings |= {reason: held[min(held)] for reason in _DEGRADING if (held := history.warnings.get(reason))}
-    found = [warnings[reason] for reason in _DEGRADING if reason in warnings]
+    found = [*filter(None, [deleted_cause(sweep.status.deleted_trials)])]
+    found += [warnings[reason] for reason in _DEGRADING if reason in warnings]
     found += filter(None, [mixed_code(sweep.spec, history, active)])
-    if best and sweep.spec.confirm:
+    if best and sweep.spec.confirm and best.trial in history:
         found += _confirmation_warnings(sweep.spec, history, history[best.trial], over)
     found += _result_warnings(sweep.spec, history, best)
     if sweep.status.folder is None:
@@ -128,16 +170,32 @@ def _confirmation_warnings(spec: SweepSpec, history: History, best: Trial, over:
 
 
 def _result_warnings(spec: SweepSpec, history: History, best: Best | None) -> Iterator[Cause]:
-    if best and best.failures:
+    if best and best.cut_short:
         message = (
-            f"the best configuration has {best.failures}. Each counts as the worst score seen, which may "
-            "still be too kind, so there is no interval; see why they failed with rlsweep trials"
+            f"the budget ran out before any {'configuration' if spec.scores_groups else 'trial'} had "
+            "finished, so the best is one trial's score so far; raise maxGPUHours to continue"
+        )
+        yield Cause(reason=reasons.BEST_CUT_SHORT, message=message)
+    if best and best.failures:
+        cure = (
+            "rlsweep retry resumes them" if best.stopped_seeds else "see why they failed with rlsweep trials"
+        )
+        message = (
+            f"the best configuration has {best.failures}. Each counts as the worst final score, which may "
+            f"still be too kind, so there is no interval; {cure}"
         )
         yield Cause(reason=reasons.FAILED_SEEDS, message=message)
     if best and spec.objective and (rival := passed_over(spec, history, best)):
+        stopped = any(trial.status.stopped for pairs in rival.by_task.values() for trial, _ in pairs)
+        how = (
+            "failed or were stopped; see rlsweep retry"
+            if stopped
+            else "failed; if they crashed, raise retries"
+        )
         message = (
-            f"the configuration of {rival.best.name} averaged {spec.objective.sign * rival.mean:g}, but "
-            f"ranks below the best because {rival.failed} of its seeds failed; if they crashed, raise retries"
+            f"on the seeds that finished, the configuration of {rival.best.name} averaged "
+            f"{spec.objective.sign * rival.mean:g}, but ranks below the best because {rival.failed} of its "
+            f"seeds {how}"
         )
         yield Cause(reason=reasons.FAILED_SEEDS, message=message)
     if best and not history.active and any(task.pruned for task in best.tasks or ()):

@@ -104,10 +104,11 @@ def download(store: Any, source: str, file: Path) -> None:
 
 
 @watched
-def delete_folder(store: Any, path: str, first: str) -> None:
+def delete_folder(store: Any, path: str, first: str | None = None) -> None:
     """Delete the folder if it exists, beginning with its file named `first`."""
-    with contextlib.suppress(FileNotFoundError):
-        store.delete_file(f"{path}/{first}")
+    if first:
+        with contextlib.suppress(FileNotFoundError):
+            store.delete_file(f"{path}/{first}")
     if store.type_name == "gcs":
         # Its delete_dir fails unless the folder has a marker object, and ours have none.
         store.delete_dir_contents(path, missing_dir_ok=True)

@@ -34,6 +34,8 @@ class Site:
     default_cpus: float
     code: str | None = None
     require_gpu: bool = False
+    # Where the program finds the checkpoint in the Trial's spec.start, if not at its URI.
+    start: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,18 +59,19 @@ def in_bucket(folder: str | None) -> bool:
     return folder is not None and folder.startswith(("s3://", "gs://"))
 
 
-def _starting_checkpoint(trial: Trial, folder: str) -> str:
-    """The trial's latest checkpoint, or else its parent's. The parent's folder is next to the trial's."""
+def _starting_checkpoint(trial: Trial, folder: str, site: Site) -> str:
+    """The trial's latest checkpoint, or else the one that it inherits. A parent's folder is beside it."""
     if trial.status.resume and trial.status.resume.checkpoint:
         return f"{folder}/{trial.status.resume.checkpoint.path}"
-    parent = trial.spec.parent
-    return f"{folder.rpartition('/')[0]}/{parent.trial}/{parent.checkpoint.path}" if parent else ""
+    if parent := trial.spec.parent:
+        return f"{folder.rpartition('/')[0]}/{parent.trial}/{parent.checkpoint.path}"
+    return (site.start or trial.spec.start.checkpoint.removeprefix("file://")) if trial.spec.start else ""
 
 
 def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
     spec, trainer = sweep.spec, sweep.spec.trainer
     uri = trial.spec.folder if in_bucket(trial.spec.folder) else None
-    checkpoint = _starting_checkpoint(trial, uri or site.trial_dir)
+    checkpoint = _starting_checkpoint(trial, uri or site.trial_dir, site)
     placeholders = placeholders_for(sweep, trial, site.trial_dir, checkpoint)
 
     resources: dict[str, dict[str, str]] = {"requests": {}, "limits": {}}
@@ -83,7 +86,7 @@ def launch_for(sweep: Sweep, trial: Trial, site: Site) -> Launch:
                 except ValueError as error:
                     raise CannotLaunch(f"resources.{kind}.{name}: {error}") from None
 
-    setup = Setup(owner=sweep.metadata.uid, params=placeholders.params or {}, code=site.code)
+    setup = Setup(owner=sweep.original_uid, params=placeholders.params or {}, code=site.code)
     program = None
     if trainer.command:
         command = with_arguments(spec, trial.spec, placeholders)

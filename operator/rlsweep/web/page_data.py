@@ -1,16 +1,14 @@
 """Everything that the page shows, as JSON values."""
 
 import bisect
-import contextlib
-from collections import Counter
 from datetime import datetime
 from typing import Any
 
 from rlsweep.api.status import Best
-from rlsweep.api.sweep import Sweep, SweepSpec
+from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.metrics.lines import printable
-from rlsweep.runtime.contract import CannotLaunch, Site, launch_for
+from rlsweep.planning import gpu_time
 from rlsweep.web import curves
 from rlsweep.web.axes import axes_of, parameter_names
 from rlsweep.web.importance import importance
@@ -20,7 +18,6 @@ _CAUSES_SHOWN = 5
 
 def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
     spec, status = sweep.spec, sweep.status
-    in_pod = Counter(a.pod for trial in trials if (a := trial.status.attempt) and a.start_time)
     # Confirmation trials repeat configurations that were picked for their scores, so they would bias plots.
     scored = [
         t
@@ -39,7 +36,7 @@ def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any
         "best": status.best and _result(status.best),
         "rankings": list(map(_result, status.rankings)),
         "parameters": parameter_names(spec, trials),
-        "trials": [_trial_data(sweep, trial, now, in_pod) for trial in trials],
+        "trials": [_trial_data(sweep, trial, now) for trial in trials],
         "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
         "plotted": [trial.spec.index for trial in scored],
         "axes": [vars(axis) for axis in axes],
@@ -65,7 +62,7 @@ def _setup_summary(sweep: Sweep) -> str:
     return " · ".join(parts)
 
 
-def _trial_data(sweep: Sweep, trial: Trial, now: datetime, in_pod: Counter[str | None]) -> dict[str, Any]:
+def _trial_data(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
     status = trial.status
     return {
         "index": trial.spec.index,
@@ -87,30 +84,10 @@ def _trial_data(sweep: Sweep, trial: Trial, now: datetime, in_pod: Counter[str |
         "curve": [float(f"{point.value:.6g}") for point in status.curve],
         "start": status.start_time and status.start_time.timestamp(),
         "end": (status.completion_time or now).timestamp(),
-        "seconds": status.seconds_run(now),
-        "gpus": _gpus(sweep, trial) * _pods_held(sweep.spec, trial, now, in_pod),
+        "seconds": (seconds := status.seconds_run(now)),
+        # On average while it ran.
+        "gpus": gpu_time.seconds_used(sweep.spec, trial, now) / seconds if seconds else 0,
     }
-
-
-def _pods_held(spec: SweepSpec, trial: Trial, now: datetime, in_pod: Counter[str | None]) -> float:
-    """On average while it ran. `in_pod` counts the trials that now run in each pod."""
-    status, seconds = trial.status, trial.status.seconds_run(now)
-    if not (spec.trials_per_pod and seconds):
-        # `rlsweep run` gives a trial what one pod would have.
-        return (spec.pods_per_trial or 1) if trial.metadata.uid else 1
-    sharing = min(spec.trials_per_pod, in_pod[status.attempt.pod] if status.attempt else 1) or 1
-    finished = status.running_seconds if status.pod_seconds is None else status.pod_seconds
-    return (finished + (seconds - status.running_seconds) / sharing) / seconds
-
-
-def _gpus(sweep: Sweep, trial: Trial) -> float:
-    # A pod holds its GPU whether it uses it or not. A local process gets none if the machine has none.
-    on_cluster = bool(trial.metadata.uid)
-    if not on_cluster and trial.status.device == "cpu":
-        return 0
-    with contextlib.suppress(CannotLaunch):
-        return launch_for(sweep, trial, Site("", "python", "", 1)).gpus
-    return 0
 
 
 def _ranks(sweep: Sweep, trials: list[Trial]) -> list[float]:

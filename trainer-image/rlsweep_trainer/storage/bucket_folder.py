@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from pyarrow import fs
 
@@ -62,18 +63,10 @@ class Bucket(Folder):
         return {checkpoint for checkpoint, _, file in parts if file == MANIFEST}
 
     def fetch(self, checkpoint: str) -> Path:
-        if checkpoint.startswith(("/", "file://")):
+        if checkpoint.startswith("/") or "://" in checkpoint:
             return super().fetch(checkpoint)
-        source = checkpoint.partition("://")[2].rstrip("/") or f"{self._root}/{checkpoint}"
-        target = self._hidden_path()
         with self._requests():
-            names = list_files(self._store, source)
-            in_parallel(lambda name: download(self._store, f"{source}/{name}", target / name), names)
-        if not names:
-            raise Failure(
-                reasons.CHECKPOINT_MISSING, f"cannot resume from {checkpoint}: it is not in the bucket"
-            )
-        return target
+            return download_checkpoint(f"{self._uri}/{checkpoint}", self._hidden_path(), self._store)
 
     def delete(self, name: str) -> None:
         with self._requests():
@@ -125,6 +118,18 @@ class Bucket(Folder):
             if failure.reason == reasons.STORAGE_UNREACHABLE:
                 self._outage = failure
             raise
+
+
+def download_checkpoint(uri: str, target: Path, store: Any = None) -> Path:
+    """Without a `store`, it may be in any bucket."""
+    source = uri.partition("://")[2].rstrip("/")
+    with translating_errors(uri):
+        store = store or connect(uri, S3_TIMEOUT)
+        names = list_files(store, source)
+        in_parallel(lambda name: download(store, f"{source}/{name}", target / name), names)
+    if not names:
+        raise Failure(reasons.CHECKPOINT_MISSING, f"cannot resume from {uri}: it is not in the bucket")
+    return target
 
 
 @contextmanager

@@ -38,7 +38,11 @@ class Folder:
             shutil.rmtree(draft, ignore_errors=True)
 
     def fetch(self, checkpoint: str) -> Path:
-        """A local folder with the checkpoint: one of this trial by its name, or another by its path."""
+        """A local folder with the checkpoint: one of this trial by its name, or another by path or URI."""
+        if checkpoint.startswith(("s3://", "gs://")):
+            from rlsweep_trainer.storage.bucket_folder import download_checkpoint
+
+            return download_checkpoint(checkpoint, self._hidden_path())
         path = self.path / checkpoint.removeprefix("file://")
         if not path.is_dir():
             raise Failure(

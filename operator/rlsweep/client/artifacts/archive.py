@@ -1,4 +1,4 @@
-"""Copies files out of a sweep's folder as a tar archive, and an archive of code onto a claim.
+"""Copies files out of a sweep's folder as a tar archive, copies code onto a claim, and removes a folder.
 
 The pod that reads a claim runs this file's source in any image with Python, so it must not import rlsweep.
 """
@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 
 # Sent last, so that an archive that was cut off between two files is not mistaken for a complete one.
 END = ".rlsweep-end"
-HAS, RECEIVE = "--has", "--receive"
+HAS, RECEIVE, REMOVE = "--has", "--receive", "--remove"
 _HEARTBEAT = Path("/dev/shm/alive")
 _IDLE_SECONDS = 60
 
@@ -24,9 +24,19 @@ def matching_files(root: Path, patterns: Sequence[str]) -> Iterator[Path]:
     """The files that match or are in a matching folder, except links that point outside `root`."""
     for pattern in patterns:
         for match in sorted(root.glob(pattern)):
-            for path in [match, *(sorted(match.rglob("*")) if match.is_dir() else ())]:
-                if path.is_file() and path.resolve().is_relative_to(root.resolve()):
-                    yield path
+            yield from _files_in(match, root.resolve(), ())
+
+
+def _files_in(path: Path, root: Path, above: Sequence[Path]) -> Iterator[Path]:
+    """A link such as `latest` is followed, unless it leads back to a folder that holds it."""
+    real = Path(os.path.realpath(path))
+    if not real.is_relative_to(root) or (above and above[-1].is_relative_to(real)) or real in above:
+        return
+    if path.is_file():
+        yield path
+    elif path.is_dir():
+        for inner in sorted(path.glob("*")):
+            yield from _files_in(inner, root, (*above, real))
 
 
 def stays_inside(name: str) -> bool:
@@ -43,6 +53,8 @@ def unpack(archive: Path, target: Path) -> None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
+                if member.mode & 0o100:
+                    path.chmod(path.stat().st_mode | 0o111)
 
 
 def send(root: Path, patterns: Sequence[str]) -> None:
@@ -82,6 +94,15 @@ def receive(root: Path, target: Path, size: int, expected: str) -> None:
             draft.unlink()
 
 
+def remove(folder: str) -> None:
+    """Links are removed, and never followed."""
+    try:
+        if os.path.lexists(folder):
+            shutil.rmtree(folder)
+    except OSError as error:
+        sys.exit(f"user {os.getuid()} cannot remove {error.filename}: {error.strerror or error}")
+
+
 def _read(size: int) -> Iterator[bytes]:
     while size and (chunk := sys.stdin.buffer.read(min(size, 1 << 18))):
         size -= len(chunk)
@@ -107,6 +128,8 @@ if __name__ == "__main__":
         threading.Thread(target=_send_heartbeats, daemon=True).start()
         if sys.argv[1] == HAS:
             print("yes" * os.path.isfile(sys.argv[2]), end="")
+        elif sys.argv[1] == REMOVE:
+            remove(sys.argv[2])
         elif sys.argv[1] == RECEIVE:
             receive(Path(sys.argv[2]).parents[2], Path(sys.argv[2]), int(sys.argv[3]), sys.argv[4])
         else:

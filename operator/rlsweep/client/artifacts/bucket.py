@@ -39,4 +39,8 @@ def from_bucket(folder: str, patterns: Sequence[str]) -> Iterator[Path]:
 
 def _matches(name: str, pattern: str) -> bool:
     parts, wanted = name.split("/"), pattern.split("/")
+    if "**" in wanted:
+        # It stands for any number of folders.
+        at = wanted.index("**")
+        parts, wanted = parts[:at] + parts[at:][at + 1 - len(wanted) :], wanted[:at] + wanted[at + 1 :]
     return len(parts) >= len(wanted) and all(map(fnmatch.fnmatchcase, parts, wanted))

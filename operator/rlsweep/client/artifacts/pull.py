@@ -1,9 +1,10 @@
-"""Downloads a checkpoint, an export or a trial's whole folder."""
+"""Downloads a checkpoint, an exported policy, a trial's whole folder or TensorBoard's files."""
 
+import contextlib
 import glob
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 
@@ -26,31 +27,69 @@ def pull(fetch: Fetch, trial: Trial, path: str, out: Path) -> Path:
     inner = PurePosixPath(trial.name, path)
     if not stays_inside(str(inner)):
         raise BadInput(f"{path} is outside the trial's folder; give a relative path inside it")
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise BadInput(f"{out} already exists; remove it, or name another folder with --out")
+    check_new_folder(out)
     pattern = glob.escape(str(inner))
     with fetch(sweep_folder(trial), [pattern]) as root:
         files = list(matching_files(root, [pattern]))
         if not files:
-            raise BadInput(f"{trial.name} has no {path or 'files'}; {_hint_for_missing(path)}")
-        base = root / inner if (root / inner).is_dir() else (root / inner).parent
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            # Renamed only when complete, so that `out` never holds a partial checkpoint.
-            with tempfile.TemporaryDirectory(prefix=".rlsweep-", dir=out.parent) as scratch:
-                draft = Path(scratch, "draft")
-                for file in files:
-                    copy = draft / file.relative_to(base)
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(file, copy)
-                if out.exists():
-                    for entry in draft.iterdir():
-                        shutil.move(entry, out)
-                else:
-                    draft.rename(out)
-        except OSError as error:
-            raise BadInput(f"cannot write {out}: {error}; name another folder with --out") from None
+            hint = _hint_for_missing(path)
+            if (root / "export.json").exists():
+                hint += ", and an export has every trial's files only if it was made with --files all"
+            raise BadInput(f"{trial.name} has no {path or 'files'}; {hint}")
+        with drafted(out) as draft:
+            copy_files(files, root / inner if (root / inner).is_dir() else (root / inner).parent, draft)
     return out
+
+
+def pull_tensorboard(fetch: Fetch, trials: list[Trial], out: Path) -> Path:
+    """Copy the trials' event files into `out`, in a folder for each trial."""
+    check_new_folder(out)
+    patterns = [f"{folder}/**/*tfevents*" for folder in trial_patterns(trials)]
+    with fetch(sweep_folder(trials[0]), patterns) as root:
+        if not (files := list(matching_files(root, patterns))):
+            raise BadInput(
+                "the trials' folders hold no TensorBoard files; keep TensorBoard in trainer.loggers or, for "
+                "a command, have it log into ${trial.dir}, or set trainer.workingDir: Trial"
+            )
+        with drafted(out) as draft:
+            copy_files(files, root, draft)
+    return out
+
+
+def trial_patterns(trials: list[Trial]) -> list[str]:
+    """Patterns for the folders of one trial, or of all the trials of a sweep."""
+    return (
+        [trials[0].name] if len(trials) == 1 else sorted({t.name.rpartition("-")[0] + "-*" for t in trials})
+    )
+
+
+def check_new_folder(out: Path) -> None:
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+        raise BadInput(f"{out} already exists; remove it, or name another folder with --out")
+
+
+@contextlib.contextmanager
+def drafted(out: Path) -> Iterator[Path]:
+    """A folder that becomes `out` only once it is complete."""
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".rlsweep-", dir=out.parent) as scratch:
+            (draft := Path(scratch, "draft")).mkdir()
+            yield draft
+            if out.exists():
+                for entry in draft.iterdir():
+                    shutil.move(entry, out)
+            else:
+                draft.rename(out)
+    except OSError as error:
+        raise BadInput(f"cannot write {out}: {error}; name another folder with --out") from None
+
+
+def copy_files(files: Iterable[Path], base: Path, target: Path) -> None:
+    for file in files:
+        copy = target / file.relative_to(base)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def _hint_for_missing(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The interface through which the SDK reads a sweep, wherever it runs."""
+"""The interface through which the SDK reads and changes a sweep, wherever it runs."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -6,8 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from rlsweep.api.loading import BadInput
+from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
+
+
+class FilesNotHere(BadInput):
+    """A run folder has the records of a sweep whose files are on a cluster's claim."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,11 @@ class Snapshot:
     trouble: str | None = None
     # The sweep is unfinished, and no process is running it.
     abandoned: bool = False
+
+    def group_of(self, member: Trial) -> list[Trial]:
+        """The trials of its configuration: its confirmations if it is one, and else those of the search."""
+        stage = (member.spec.group_key, member.spec.confirmation)
+        return [trial for trial in self.trials if (trial.spec.group_key, trial.spec.confirmation) == stage]
 
     @property
     def ended(self) -> bool:
@@ -45,6 +56,9 @@ class Backend(Protocol):
 
     def sweep(self) -> Sweep: ...
 
+    def beside(self, name: str) -> "Backend":
+        """Another sweep in the same namespace or folder. It may not exist."""
+
     def snapshot(self) -> Snapshot: ...
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -58,3 +72,9 @@ class Backend(Protocol):
 
     def code(self) -> AbstractContextManager[Path | None]:
         """A local folder with the user's code, if it was stored with the sweep."""
+
+    def steer(self, steering: Steering) -> None:
+        """Record in the Sweep's spec that trials are to be stopped or retried."""
+
+    def delete(self, files: bool) -> str | None:
+        """Delete the Sweep, its Trials and its logs. Returns where its files remain, if any do."""

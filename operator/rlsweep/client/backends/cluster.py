@@ -13,6 +13,7 @@ from pathlib import Path
 
 from rlsweep.api.base import SWEEP_LABEL, TRIAL_LABEL
 from rlsweep.api.loading import BadInput, parse_sweep
+from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Log, Snapshot
@@ -23,6 +24,7 @@ from rlsweep.cluster.attempt_list import SHARED_LABEL
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
 _OPERATOR_WAIT_SECONDS = 15
+_CONFLICT_TRIES = 20
 
 
 def as_sweep(body: Object) -> Sweep:
@@ -49,14 +51,41 @@ class ClusterBackend:
     def sweep(self) -> Sweep:
         return as_sweep(self._call("GET"))
 
+    def beside(self, name: str) -> "ClusterBackend":
+        return ClusterBackend(name, self.kube, self._reader_image, self._say)
+
     def patch(self, spec: Object) -> None:
         self._call("PATCH", {"spec": spec})
 
-    def delete(self) -> str | None:
+    def steer(self, steering: Steering) -> None:
+        for tries_left in reversed(range(_CONFLICT_TRIES)):
+            body = self._call("GET")
+            # A patch replaces the whole list, so the version keeps it from undoing somebody else's.
+            version = {"resourceVersion": body["metadata"]["resourceVersion"]}
+            try:
+                stored = self._call(
+                    "PATCH", {"metadata": version, "spec": (fields := steering.fields(body["spec"]))}
+                )
+            except ClusterError as error:
+                if error.status != 409 or not tries_left:
+                    raise
+                continue
+            if any(stored["spec"].get(name) != value for name, value in fields.items()):
+                raise BadInput("this cluster's rlsweep cannot stop or retry single trials; upgrade its chart")
+            return
+
+    def delete(self, files: bool = False) -> str | None:
         # The Sweep is not parsed, so that an invalid one can still be deleted.
-        folder: str | None = self._call("GET").get("status", {}).get("folder")
-        self._call("DELETE", {"propagationPolicy": "Background"})
-        return folder
+        body = self._call("GET")
+        folder: str | None = body.get("status", {}).get("folder")
+        if files and folder:
+            from rlsweep.client.artifacts.removal import remove_cluster_files
+
+            remove_cluster_files(self.kube, as_sweep(body), self._reader_image, self._say)
+        self._call(
+            "DELETE", {"propagationPolicy": "Background", "preconditions": {"uid": body["metadata"]["uid"]}}
+        )
+        return None if files else folder
 
     def snapshot(self) -> Snapshot:
         return next(self.snapshots())

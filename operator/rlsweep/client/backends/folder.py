@@ -9,8 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlsweep.api.loading import BadInput
+from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
-from rlsweep.client.backends.base import Log, Snapshot
+from rlsweep.client.backends.base import FilesNotHere, Log, Snapshot
 from rlsweep.local.run_folder import RunFolder
 
 _POLL_SECONDS = 0.5
@@ -30,19 +31,28 @@ def sweeps_in(directory: Path) -> list[Sweep]:
 
 class FolderBackend:
     def __init__(self, name: str, directory: Path) -> None:
-        self.name = name
-        self._folder = RunFolder(directory, name)
+        self.name, self.folder = name, RunFolder(directory, name)
+        inside = [] if self.folder.exists else list(self.folder.path.glob("*/export.json"))
+        self._named = self.folder.path
+        if len(inside) == 1:
+            # It is the folder that was given to export as --out.
+            self.name, self.folder = inside[0].parent.name, RunFolder(self.folder.path, inside[0].parent.name)
 
     def sweep(self) -> Sweep:
-        return self._folder.read_sweep()
+        return self.folder.read_sweep()
+
+    def beside(self, name: str) -> "FolderBackend":
+        return FolderBackend(Path(name).name, self.folder.path.parent)
 
     def snapshot(self) -> Snapshot:
         # Check this first: if the run ends before the read below, it has already stored everything.
         running = self._running()
-        state = Snapshot(self.sweep(), self._folder.read_trials())
+        state = Snapshot(self.sweep(), self.folder.read_trials())
         if running or state.ended:
             return state
-        trouble = "no rlsweep process is running this sweep; run its file again to resume"
+        trouble = (
+            f"no rlsweep process is running this sweep; run its file again, or rlsweep run {self.folder.path}"
+        )
         return Snapshot(state.sweep, state.trials, trouble, abandoned=True)
 
     def snapshots(self) -> Iterator[Snapshot]:
@@ -52,13 +62,13 @@ class FolderBackend:
             time.sleep(_POLL_SECONDS)
             # A run writes sweep.json after every batch of Trials.
             self.sweep()
-            version = ((self._folder.path / "sweep.json").stat().st_mtime_ns, self._running())
+            version = ((self.folder.path / "sweep.json").stat().st_mtime_ns, self._running())
             if version != seen:
                 state, seen = self.snapshot(), version
 
     def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
         found = []
-        for file in (self._folder.path / "logs").glob("*.log"):
+        for file in (self.folder.path / "logs").glob("*.log"):
             if (match := _LOG_NAME.fullmatch(file.stem)) and trial in (None, match[1]):
                 log = Log(match[1], file.stem, functools.partial(self._read, file))
                 found.append((int(match[2] or 1), log))
@@ -67,15 +77,34 @@ class FolderBackend:
     @contextlib.contextmanager
     def files(self, folder: str, patterns: Sequence[str]) -> Iterator[Path]:
         if folder.startswith("file://"):
-            yield self._folder.path
+            yield Path(folder.removeprefix("file://"))
             return
+        if folder.startswith("pvc://"):
+            raise FilesNotHere(
+                f"{self.folder.path} has no copy of the trials' files; they were left in {folder}"
+            )
         from rlsweep.client.artifacts.bucket import from_bucket
 
         with from_bucket(folder, patterns) as copy:
             yield copy
 
     def code(self) -> contextlib.AbstractContextManager[Path | None]:
-        return contextlib.nullcontext()
+        code = self.folder.path / "code"
+        return contextlib.nullcontext(code if code.is_dir() else None)
+
+    def steer(self, steering: Steering) -> None:
+        from rlsweep.local.steering import steer
+
+        steer(self.folder, steering)
+
+    def delete(self, files: bool = False) -> str | None:
+        from rlsweep.client.artifacts.removal import remove_run
+
+        if self.folder.path != self._named:
+            raise BadInput(
+                f"{self._named} is not a run folder; to delete the one inside it, name {self.folder.path}"
+            )
+        return remove_run(self.folder, files)
 
     def _read(self, file: Path, follow: bool) -> Iterator[bytes]:
         with file.open("rb") as log:
@@ -89,7 +118,7 @@ class FolderBackend:
     def _running(self) -> bool:
         # A run waits for this lock, so holding it briefly cannot make a run fail.
         try:
-            with (self._folder.path / ".attempts.lock").open("rb") as lock:
+            with (self.folder.path / ".attempts.lock").open("rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except OSError as error:
             return isinstance(error, BlockingIOError)

@@ -29,6 +29,8 @@ _LOG_TIMEOUT = aiohttp.ClientTimeout(total=None, sock_connect=10, sock_read=120)
 _PAGE = 250
 _AT_ONCE = 8
 _LOG_CHUNK = 16 * 1024
+_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 async def in_batches(calls: Iterable[Awaitable[None]]) -> None:
@@ -51,7 +53,7 @@ async def load_configuration() -> Any:
 
 
 class Kube:
-    """Every call is a `request` or a `log`, so a simulation need only replace those two."""
+    """Every call of a reconciler is a `request` or a `log`, so a simulation need only replace those two."""
 
     def __init__(self, api: Any) -> None:
         self._api = api
@@ -106,7 +108,7 @@ class Kube:
         return await self._write("PUT", kind, path, body)
 
     async def patch(
-        self, kind: Kind, namespace: str, name: str, uid: str, spec: Object, **metadata: Object | str
+        self, kind: Kind, namespace: str, name: str, uid: str, spec: Object, **metadata: Any
     ) -> Object:
         # A uid cannot change, so naming it keeps the patch from hitting a namesake.
         body = {"metadata": {"uid": uid, **metadata}, "spec": spec}
@@ -129,6 +131,34 @@ class Kube:
             async for chunk in response.content.iter_chunked(_LOG_CHUNK):
                 yield chunk
 
+    async def metadata_pages(self, kind: Kind, namespace: str | None) -> AsyncIterator[Object]:
+        """Like `pages`, but each item has only its metadata."""
+        query = {"limit": str(2 * _PAGE)}
+        while True:
+            async with self._open(
+                "GET", kind.path(namespace), query, None, _TIMEOUT, _METADATA_LIST
+            ) as response:
+                page = json.loads(await response.read())
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def metadata_events(self, kind: Kind, namespace: str | None, version: str) -> AsyncIterator[Object]:
+        """The watch events after `version`, for a minute or so. Each object has only its metadata."""
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": "90",
+        }
+        async with self._open("GET", kind.path(namespace), query, None, _LOG_TIMEOUT, _METADATA) as response:
+            rest = b""
+            async for chunk in response.content.iter_chunked(_LOG_CHUNK):
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    yield json.loads(line)
+
     async def _write(
         self, method: str, kind: Kind, path: str, body: Object, query: dict[str, str] | None = None
     ) -> Object:
@@ -145,6 +175,7 @@ class Kube:
         query: dict[str, str],
         body: Object | None,
         timeout: aiohttp.ClientTimeout,
+        accept: str | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         content = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
@@ -152,7 +183,7 @@ class Kube:
                 method,
                 path,
                 query_params=list(query.items()),
-                header_params={"Content-Type": content},
+                header_params={"Content-Type": content} | ({"Accept": accept} if accept else {}),
                 auth_settings=["BearerToken"],
             )
             reply = await self._api.call_api(method, url, headers, body, _request_timeout=timeout)

@@ -31,7 +31,7 @@ async def start_watches(handler: Handler, ours: Settings) -> Collection[asyncio.
     """Returns kopf's tasks, none of which should ever end. kopf takes over SIGTERM and SIGINT."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     # Only event handlers: kopf's other kinds write finalizers and annotations to users' objects.
-    # Trials need no watch: only we write them, and deleting one deletes its Job.
+    # Trials change too often for kopf's cost per event, so trial_watch.py follows their metadata.
     for kind in (SWEEPS, JOBS, PODS):
         _register(registry, handler, kind)
         if kind != SWEEPS:

@@ -51,6 +51,8 @@ class AttemptState:
     node: str | None = None
     image_digest: str | None = None
     code_hash: str | None = None
+    # Those that its pods hold between them, if that is known.
+    gpus: float | None = None
 
 
 class Output(Protocol):

@@ -150,7 +150,7 @@ class JobWorkload:
             AttemptState(pod.name, pod.start_time, pod.termination, node=pod.node) if pod else AttemptState()
         )
         if pod:
-            state.image_digest, state.code_hash = pod.image_digest, pod.code_hash
+            state.image_digest, state.code_hash, state.gpus = pod.image_digest, pod.code_hash, pod.gpus
         self._folder_exists |= state.start_time is not None
         if pod and state.termination:
             state.termination = _with_context(state.termination, job, pod)

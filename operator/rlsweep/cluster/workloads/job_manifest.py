@@ -31,6 +31,7 @@ from rlsweep.cluster.workloads.volumes import (
     HOME_DIR,
     SWEEP_DIR,
     WORK_DIR,
+    mounted_start,
     one_volume_per_claim,
     volumes_and_mounts,
 )
@@ -74,6 +75,7 @@ def launch_in_pod(sweep: Sweep, trial: Trial, settings: Settings) -> Launch:
         default_cpus=1,
         code=CODE_DIR if sweep.spec.trainer.code else None,
         require_gpu=settings.require_gpu,
+        start=mounted_start(trial),
     )
     launch = launch_for(sweep, trial, site)
     launch.setup.launcher_dir = LAUNCHER_DIR if launch.program else None

@@ -186,6 +186,7 @@ class MultiPodWorkload(JobWorkload):
             return AttemptState(start_time=attempt.start_time)
         state = AttemptState(head.name, attempt.start_time, node=head.node, deleting=bool(head.deleted_by))
         state.image_digest, state.code_hash = head.image_digest, head.code_hash
+        state.gpus = head.gpus * head.size
         self._folder_exists |= head.start_time is not None
         # A stored start also tells a restarted operator that the Service exists.
         if not attempt.start_time and ranks.started == ranks.size and self.is_started(trial, attempt):

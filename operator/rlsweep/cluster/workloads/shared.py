@@ -137,7 +137,7 @@ class SharedWorkload:
         pod = present or self._pods.departed(attempt.pod)
         state = AttemptState(attempt.pod, node=attempt.node, deleting=bool(present and present.deleted_by))
         if pod:
-            state.image_digest, state.code_hash = pod.image_digest, pod.code_hash
+            state.image_digest, state.code_hash, state.gpus = pod.image_digest, pod.code_hash, pod.gpus
         ended = pod.termination if pod else None
         if pod and ended and ended.interruption:
             ended = dated_to_outage(ended, pod.lost_at)
@@ -161,7 +161,9 @@ class SharedWorkload:
             state.start_time = None
         elif exit and exit.stopped != STOP_POD:
             state.termination = own_ending(exit, attempt.pod)
-            self._placer.note_exit(exit)
+            # What was left of a resumed trial says nothing of how long trials take.
+            if not attempt.resume_step:
+                self._placer.note_exit(exit)
         elif ended is None:
             state.waiting = state.waiting or self._why_not_started(tag, state, log)
         elif log is None or log.done or ended.node_lost or state.start_time or exit:

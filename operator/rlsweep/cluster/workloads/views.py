@@ -9,6 +9,8 @@ from typing import Self
 
 from rlsweep.api import reasons
 from rlsweep.api.base import Cause
+from rlsweep.api.gpus import count_gpus
+from rlsweep.api.pod_parts import as_map, trainer_in
 from rlsweep.cluster.kube.cache import View
 from rlsweep.cluster.kube.resources import (
     ATTEMPT_LABEL,
@@ -77,6 +79,8 @@ class PodView(View):
     gates: tuple[str, ...]
     # A container other than the trainer's has not exited, and Kubernetes will not stop it.
     has_sidecar: bool
+    # Those of the trainer's container.
+    gpus: float = 0
     image_digest: str | None = None
     # The hash of the code that its init container unpacked.
     code_hash: str | None = None
@@ -154,6 +158,7 @@ def pod_view(pod: Object) -> PodView:
             container["name"] != TRAINER and "terminated" not in container["state"]
             for container in status.get("containerStatuses", [])
         ),
+        gpus=count_gpus(as_map(trainer_in(pod).get("resources"))),
         image_digest=_digest(_status_of(status, TRAINER).get("imageID", "")),
         code_hash=_digest(
             _status_of(status, PREPARE).get("state", {}).get("terminated", {}).get("message", "")

@@ -8,10 +8,17 @@ from rlsweep.cluster.kube.resources import Object
 SWEEP_DIR, CODE_DIR, WORK_DIR, HOME_DIR = "/rlsweep/sweep", "/rlsweep/code", "/rlsweep/work", "/rlsweep/home"
 # Holds a command's launcher.
 RUNTIME_DIR = "/rlsweep/runtime"
+_START_DIR = "/rlsweep/start"
 
 
 def claim_of(folder: str | None) -> str | None:
     return folder.split("/")[2] if folder and folder.startswith("pvc://") else None
+
+
+def mounted_start(trial: Trial) -> str | None:
+    """Where its pod has the checkpoint that it starts from, if that is on a claim."""
+    uri = trial.spec.start.checkpoint if trial.spec.start else ""
+    return f"{_START_DIR}/{uri.removeprefix('pvc://')}" if claim_of(uri) else None
 
 
 def volumes_and_mounts(sweep: Sweep, trial: Trial) -> tuple[list[Object], list[Object]]:
@@ -27,6 +34,11 @@ def volumes_and_mounts(sweep: Sweep, trial: Trial) -> tuple[list[Object], list[O
         mount("files", SWEEP_DIR, {"persistentVolumeClaim": {"claimName": claim}}, subPath=folder)
     else:
         mount("files", SWEEP_DIR, {"emptyDir": {}})
+    # Each is a whole sweep's folder, because the kubelet would create a deeper path that is missing.
+    earlier = {tuple(p.checkpoint.split("/")[2:4]) for p in sweep.spec.starts if claim_of(p.checkpoint)}
+    for number, (claim, folder) in enumerate(sorted(earlier)):
+        source = {"persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        mount(f"start-{number}", f"{_START_DIR}/{claim}/{folder}", source, subPath=folder, readOnly=True)
     # Ray and torch's data loaders need more than a container's 64 MB.
     mount("shm", "/dev/shm", {"emptyDir": {"medium": "Memory"}})
     if not sweep.spec.trainer.bundled:

@@ -1,5 +1,6 @@
 """Which part of the search space has been tried, and which configurations must go ahead of the rest."""
 
+import hashlib
 import itertools
 import random
 from collections.abc import Iterator, Set
@@ -57,6 +58,10 @@ class SearchProgress:
         return pending
 
 
+def short_hash(group_key: str) -> str:
+    return hashlib.sha256(group_key.encode()).hexdigest()[:10]
+
+
 def matches(configuration: Configuration, entry: Configuration) -> bool:
     return all(
         name in configuration and to_json(configuration[name]) == to_json(value)
@@ -64,9 +69,17 @@ def matches(configuration: Configuration, entry: Configuration) -> bool:
     )
 
 
-def untried_grid(space: Space, start: Configuration | None, tried: Set[str]) -> Iterator[Configuration]:
+def is_untried(group_key: str, tried: Set[str], deleted: Set[str]) -> bool:
+    return group_key not in tried and not (deleted and short_hash(group_key) in deleted)
+
+
+def untried_grid(
+    space: Space, start: Configuration | None, tried: Set[str], deleted: Set[str] = frozenset()
+) -> Iterator[Configuration]:
     # Not a generator: a batch shares it, and a sampler's `yield from` would close one.
-    return filter(lambda each: to_json(each) not in tried, () if start is None else space.grid(start))
+    return filter(
+        lambda each: is_untried(to_json(each), tried, deleted), () if start is None else space.grid(start)
+    )
 
 
 def _spread_out(space: Space) -> dict[str, Configuration]:

@@ -9,7 +9,7 @@ from rlsweep.api import limits
 from rlsweep.api.values import normalise, to_json
 from rlsweep.planning.samplers.base import Sampler, SearchState
 from rlsweep.planning.samplers.observations import Observation
-from rlsweep.planning.samplers.progress import matches, untried_grid
+from rlsweep.planning.samplers.progress import is_untried, matches, untried_grid
 from rlsweep.planning.samplers.random import RandomSampler
 from rlsweep.planning.samplers.space import Configuration, Space
 
@@ -43,6 +43,8 @@ class SuggestionRequest:
     observations: tuple[Observation, ...]
     # Whole or partial configurations to try before the sampler's own.
     first: Sequence[Configuration] = ()
+    # The short hashes of configurations that count as tried, although their Trials are gone.
+    deleted: Set[str] = frozenset()
 
     def answer(self, time_is_up: Callable[[], bool] = lambda: False) -> Suggestion:
         """Once `time_is_up`, the answer has only the configurations so far, which is at least one."""
@@ -60,11 +62,11 @@ class SuggestionRequest:
         """Each one sees those before it as running trials, so the size of a batch changes nothing."""
         chosen: dict[str, Configuration] = {}
         observations, entries = list(self.observations), iter(self.first)
-        grid = untried_grid(self.space, self.first_untried, self.tried)
+        grid = untried_grid(self.space, self.first_untried, self.tried, self.deleted)
         for number in range(len(self.tried), len(self.tried) + self.count):
             search = SearchState(self.space, self.seed, number, observations, grid)
             for candidate in filter(self.space.allows, map(normalise, self._candidates(search, entries))):
-                if (key := to_json(candidate)) not in self.tried and key not in chosen:
+                if is_untried(key := to_json(candidate), self.tried, self.deleted) and key not in chosen:
                     chosen[key] = candidate
                     if self.sampler.adaptive:
                         observations.append(Observation(candidate, "Running"))

@@ -114,7 +114,11 @@ def fell_behind(status: TrialStatus) -> bool:
 
 def all_done(trials: dict[int, Trial]) -> bool:
     """A trial that the end of the sweep cut short says nothing of how its seed would have ended."""
-    return all(t.status.phase in ("Succeeded", "Failed") or fell_behind(t.status) for t in trials.values())
+    statuses = (trial.status for trial in trials.values())
+    # Leaving out a seed that a user stopped would flatter its group, so it counts as one that failed.
+    return all(
+        each.phase in ("Succeeded", "Failed") or fell_behind(each) or each.stopped for each in statuses
+    )
 
 
 def _mean_of(by_task: dict[TaskName, list[tuple[Trial, float | None]]]) -> float | None:

@@ -15,7 +15,7 @@ function showWinner(section, data) {
   const end = objective.scope.toLowerCase();
   const scope = end === "average" ? "mean of all reports" : objective.window > 1 ? `mean of the ${end} ${objective.window} reports` : `${end} report`;
   const seeds = `Mean of ${counted(best.seeds ?? 1, "seed")}` + (best.tasks ? ` on each of ${counted(best.tasks.length, "task")}` : "");
-  const spread = best.failedSeeds ? `${seeds}, ${best.failedSeeds} of them failed. Each of those counts as the worst score seen, so there is no confidence interval.`
+  const spread = best.failedSeeds ? `${seeds}, ${best.failedSeeds} of them ${best.stoppedSeeds ? "failed or stopped" : "failed"}. Each of those counts as the worst final score, so there is no confidence interval.`
     : best.interval ? `${seeds}; 95% interval ${shown(best.interval.low, 4)} to ${shown(best.interval.high, 4)}`
     : "This score comes from one seed, so it has no confidence interval. An interval needs repeats, or finished confirm trials.";
   section.append(
