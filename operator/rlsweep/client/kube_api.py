@@ -4,9 +4,9 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from rlsweep.api.base import API_VERSION
@@ -20,6 +20,9 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LOCAL = "for a sweep on this machine, give --dir"
 _PATCHES = {"merge": "application/merge-patch+json", "apply": "application/apply-patch+yaml"}
 _THROTTLED_TRIES = 5
+_CONFLICT_TRIES = 20
+
+T = TypeVar("T")
 
 
 class ClusterError(ApiError, BadInput):
@@ -28,6 +31,17 @@ class ClusterError(ApiError, BadInput):
 
 class ReadTimeout(ClusterError):
     """Nothing arrived in time. Either the connection is dead, or the server has nothing to say."""
+
+
+def retry_on_conflict(read_and_write: Callable[[], T]) -> T:
+    """Call it again if somebody else, such as the operator, changed the object in between."""
+    for _ in range(_CONFLICT_TRIES - 1):
+        try:
+            return read_and_write()
+        except ClusterError as error:
+            if error.status != 409:
+                raise
+    return read_and_write()
 
 
 class KubeApi:

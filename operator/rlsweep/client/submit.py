@@ -16,12 +16,11 @@ from rlsweep.client.artifacts.packing import CodeFolder
 from rlsweep.client.artifacts.upload import Progress, code_uri, upload
 from rlsweep.client.backends.cluster import as_sweep
 from rlsweep.client.definition import manifest_of
-from rlsweep.client.kube_api import ClusterError, KubeApi
+from rlsweep.client.kube_api import ClusterError, KubeApi, retry_on_conflict
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, SWEEPS, Kind, Object, api_root, owned_by, unless_gone
 from rlsweep.runtime.prepare import CODE_ARCHIVE
 
 CODE_LABEL = f"{GROUP}/code-of"
-_CONFLICT_TRIES = 8
 _OPERATOR_SECONDS = 60
 
 
@@ -41,10 +40,10 @@ def submit_sweep(kube: KubeApi, sweep: Sweep, sending: Sending | None) -> str:
     if sending is None:
         if sent and "code" not in trainer:
             trainer["code"] = sent
-        new = _store(kube, body, old)
+        new = _store(kube, body, exists=old is not None)
     elif sent and sent.get("hash") == sending.code.hash and "uri" not in sent:
         trainer["code"] = {"configMapName": sent["configMapName"]} | sending.code.fields
-        new = _store(kube, body, old)
+        new = _store(kube, body, exists=old is not None)
     elif packed := sending.code.small_archive:
         new = _store_with_config_map(kube, body, old, packed, sending.code.fields)
     else:
@@ -67,7 +66,7 @@ def _store_with_config_map(
     made = _create_code(kube, name, {CODE_ARCHIVE: base64.b64encode(packed).decode()})["metadata"]["name"]
     body["spec"]["trainer"]["code"] = {"configMapName": made} | fields
     try:
-        new = _store(kube, body, old)
+        new = _store(kube, body, exists=old is not None)
     except BaseException as error:
         # If the request got no reply, the Sweep may exist and need its code.
         if not (isinstance(error, ClusterError) and error.transient):
@@ -84,7 +83,7 @@ def _store_with_upload(kube: KubeApi, body: Object, old: Object | None, sending:
     """Only the operator knows the chart's default storage, so a new Sweep waits for its code, suspended."""
     path = kube.path(SWEEPS, body["metadata"]["name"])
     if old is None:
-        _store(kube, body | {"spec": body["spec"] | {"suspend": True}}, None)
+        _store(kube, body | {"spec": body["spec"] | {"suspend": True}}, exists=False)
     try:
         sweep = _seen_by_operator(kube, path)
         uri = code_uri(sending.code, sweep)
@@ -95,7 +94,7 @@ def _store_with_upload(kube: KubeApi, body: Object, old: Object | None, sending:
                 kube.delete(path)
         raise
     body["spec"]["trainer"]["code"] = {"uri": uri} | sending.code.fields
-    new = _store(kube, body, kube.request("GET", path))
+    new = _store(kube, body, exists=True)
     if old is None and not body["spec"].get("suspend"):
         # So that nobody who goes on to watch it sees it suspended.
         _seen_by_operator(kube, path)
@@ -135,22 +134,21 @@ def apply_other(kube: KubeApi, body: Object) -> None:
     kube.request("PATCH", path, body, "apply", fieldManager="rlsweep")
 
 
-def _store(kube: KubeApi, body: Object, old: Object | None) -> Object:
-    if old is None:
+def _store(kube: KubeApi, body: Object, exists: bool) -> Object:
+    if not exists:
         return kube.request("POST", kube.path(SWEEPS), body, fieldValidation="Strict")
-    path, tries = kube.path(SWEEPS, body["metadata"]["name"]), _CONFLICT_TRIES
-    while True:
-        # Replace the object, because a patch can neither store a null nor remove what the file dropped.
-        metadata: dict[str, Any] = dict(old["metadata"])
+    path = kube.path(SWEEPS, body["metadata"]["name"])
+
+    # Replace the object, because a patch can neither store a null nor remove what the file dropped.
+    def replace() -> Object:
+        stored = kube.request("GET", path)
+        metadata: dict[str, Any] = stored["metadata"]
         for key in ("labels", "annotations"):
             metadata[key] = metadata.get(key, {}) | body["metadata"].get(key, {})
-        try:
-            new = body | {"metadata": metadata, "spec": with_steering_of(old["spec"], body["spec"])}
-            return kube.request("PUT", path, new, fieldValidation="Strict")
-        except ClusterError as error:
-            if error.status != 409 or not (tries := tries - 1):
-                raise
-        old = kube.request("GET", path)
+        new = body | {"metadata": metadata, "spec": with_steering_of(stored["spec"], body["spec"])}
+        return kube.request("PUT", path, new, fieldValidation="Strict")
+
+    return retry_on_conflict(replace)
 
 
 def get_or_none(kube: KubeApi, path: str) -> Object | None:

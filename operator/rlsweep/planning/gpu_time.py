@@ -9,7 +9,7 @@ from rlsweep.api.gpus import count_gpus
 from rlsweep.api.overlay import overlay
 from rlsweep.api.placeholders import Placeholders
 from rlsweep.api.pod_parts import as_map, trainer_in
-from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Attempt, Trial
 from rlsweep.planning.history import History
 
@@ -78,6 +78,11 @@ class GpuTime:
 def hours_used(spec: SweepSpec, history: History, now: datetime) -> float:
     active = math.fsum(seconds_used(spec, trial, now) for trial in history.active.values())
     return _ended_hours(spec, history) + active / HOUR
+
+
+def total_hours(sweep: Sweep, history: History, now: datetime) -> float:
+    """With those of the trials that were deleted."""
+    return hours_used(sweep.spec, history, now) + (sweep.status.deleted_gpu_hours or 0)
 
 
 def is_spent(budget: float, used: float, unfinished: Iterable[Trial]) -> bool:

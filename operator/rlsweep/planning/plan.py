@@ -13,12 +13,12 @@ from rlsweep.api.base import Cause
 from rlsweep.api.status import SweepStatus
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial, Verdict
-from rlsweep.api.values import rounded
 from rlsweep.metrics.progress import goal_verdict
 from rlsweep.planning import attempts, deletions, end_conditions, gpu_time, pbt
 from rlsweep.planning.code_versions import CodeVersions
 from rlsweep.planning.end_conditions import Ending
 from rlsweep.planning.history import History, Index
+from rlsweep.planning.next_status import Decided, next_status, same_ending
 from rlsweep.planning.next_trials import NextTrial, NextTrials, new_trial, start_for
 from rlsweep.planning.pruners.rungs import RungJudge, RungScores
 from rlsweep.planning.samplers import sampler_named
@@ -27,16 +27,7 @@ from rlsweep.planning.samplers.progress import SearchProgress
 from rlsweep.planning.samplers.suggestions import Suggestion, SuggestionRequest
 from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.identical_curves import IdenticalCurves
-from rlsweep.planning.sweep_status import (
-    SAMPLER_PATIENCE,
-    conditions,
-    degraded_cause,
-    same_ending,
-    searched_trials,
-    slow_sampler_cause,
-    stalled_cause,
-    trial_counts,
-)
+from rlsweep.planning.sweep_status import SAMPLER_PATIENCE
 
 _STOPPED = Verdict(phase="Pruned", reason=reasons.STOPPED, message="it was stopped through stopTrials")
 
@@ -278,14 +269,11 @@ class _Pass:
     def _budget_spent(self, unfinished: list[Trial]) -> Ending | None:
         if (budget := self.spec.max_gpu_hours) is None:
             return None
-        if gpu_time.is_spent(budget, used := self._gpu_hours(), unfinished):
+        used = gpu_time.total_hours(self.sweep, self.history, self.now)
+        if gpu_time.is_spent(budget, used, unfinished):
             return end_conditions.budget_spent(budget)
         self.alarms += filter(None, [gpu_time.runs_out(budget - used, unfinished, self.now)])
         return None
-
-    def _gpu_hours(self) -> float:
-        deleted = self.sweep.status.deleted_gpu_hours or 0
-        return gpu_time.hours_used(self.spec, self.history, self.now) + deleted
 
     def _stop(self, halt: Ending, trials: list[Trial]) -> None:
         for trial in trials:
@@ -363,80 +351,18 @@ class _Pass:
         return trial
 
     def _status(self, halt: Ending | None, goal: Ending | None, waiting_since: datetime) -> SweepStatus:
-        sweep, history, old = self.sweep, self.history, self.sweep.status
+        old = self.sweep.status
         if self.changed:
             # The next pass sees these Trials in the history. Until then the edit counts as unseen.
             return old.model_copy(
                 update={"next_index": self.index, "start_time": self.start or old.start_time}
             )
-        active = self._active()
-        best, rankings = deletions.results_with_lost(sweep, history, active)
-        over = not active and (halt is not None or not self.next_trials.has_more())
-        halt = halt or self.next_trials.failure or goal
-        ending = end_conditions.outcome(self.spec, history, best, halt, self._left_out()) if over else None
-        planned = len(history) + (0 if over else self.next_trials.planned())
-        end = Cause(reason=ending.reason, message=ending.message) if ending else None
-        suspended = self.spec.suspend and not over and not any(trial.status.attempt for trial in active)
-        causes = {
-            "Complete": end if ending and ending.succeeded else None,
-            "Failed": end if ending and not ending.succeeded else None,
-            "Suspended": Cause(reason=reasons.SUSPENDED, message="spec.suspend is true")
-            if suspended
-            else None,
-            "Stalled": None if suspended else stalled_cause(active) or self._slow_sampler(waiting_since),
-            "Degraded": degraded_cause(sweep, history, active, best, over),
-        }
-        ended, hours = len(history) - len(active), self._gpu_hours()
-        counts_hours = hours or self.spec.max_gpu_hours
-        status = SweepStatus(
-            observed_generation=sweep.metadata.generation,
-            observed_uid=sweep.metadata.uid or None,
-            original_uid=old.original_uid,
-            conditions=conditions(old, causes, sweep.metadata.generation, self.now),
-            trials=trial_counts(history, active),
-            done=f"{ended}/{planned}",
-            planned_trials=planned,
-            searched_trials=searched_trials(history),
-            deleted_trials=old.deleted_trials,
-            work_hash=old.work_hash if self.sealed else None,
-            gpu_hours=gpu_time.shown_hours(hours, old.gpu_hours, final=not active) if counts_hours else None,
-            deleted_gpu_hours=old.deleted_gpu_hours,
-            best=best,
-            rounded_best=best and rounded(best.value),
-            rankings=rankings,
-            folder=old.folder,
-            reader_image=old.reader_image,
-            next_index=self.index,
-            start_time=old.start_time if over and old.ending else self.start,
-            completion_time=(old.completion_time or self.now) if over else None,
-        )
-        if ending:
-            status.phase = "Succeeded" if ending.succeeded else "Failed"
-            status.work_hash = status.work_hash or deletions.work_hash(
-                sweep, history, (halt or ending).reason
-            )
-        elif suspended:
-            status.phase = "Suspended"
-        elif ended or any(trial.status.start_time for trial in active):
-            status.phase = "Running"
+        slow_at = waiting_since + SAMPLER_PATIENCE
+        decided = Decided(self._active(), self.next_trials, halt, goal, self.sealed, self.start, self.index)
+        status = next_status(self.sweep, self.history, self.now, decided, overdue=self.now >= slow_at)
+        if self.next_trials.request and self.now < slow_at:
+            self.alarms.append(slow_at)
         return status
-
-    def _left_out(self) -> str | None:
-        """What the counts of a sweep that has ended do not show."""
-        deleted = self.sweep.status.deleted_trials
-        return (
-            f"that leaves out {deleted.count} whose Trials were deleted"
-            if deleted
-            else self.next_trials.left_over
-        )
-
-    def _slow_sampler(self, waiting_since: datetime) -> Cause | None:
-        if self.next_trials.request is None:
-            return None
-        if self.now < waiting_since + SAMPLER_PATIENCE:
-            self.alarms.append(waiting_since + SAMPLER_PATIENCE)
-            return None
-        return slow_sampler_cause(self.spec)
 
     def _finish(self, status: SweepStatus) -> Plan:
         result = Plan(status, list(self.changed.values()), request=self.next_trials.request)

@@ -1,4 +1,4 @@
-"""The conditions and the counts in a Sweep's status."""
+"""The conditions in a Sweep's status, and their causes."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -7,13 +7,12 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause, Condition
 from rlsweep.api.loading import dotted
 from rlsweep.api.pitfalls import pitfalls
-from rlsweep.api.status import Best, SweepStatus, TrialCounts
+from rlsweep.api.status import Best, SweepStatus
 from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.planning.best import passed_over
 from rlsweep.planning.code_versions import mixed_code
 from rlsweep.planning.deletions import deleted_cause
-from rlsweep.planning.end_conditions import unmet_requirement
 from rlsweep.planning.history import History
 from rlsweep.planning.seeds.groups import Groups
 from rlsweep.planning.seeds.identical_curves import IdenticalCurves
@@ -67,45 +66,6 @@ def with_cause(status: SweepStatus, kind: str, cause: Cause, generation: int, no
     return status.model_copy(
         update={"conditions": others + conditions(status, {kind: cause}, generation, now)}
     )
-
-
-def trial_counts(history: History, active: list[Trial]) -> TrialCounts:
-    running, ended = sum(trial.status.phase == "Running" for trial in active), history.ended_counts
-    return TrialCounts(
-        total=len(history),
-        pending=len(active) - running,
-        running=running,
-        succeeded=ended["Succeeded"],
-        pruned=ended["Pruned"],
-        failed=ended["Failed"],
-    )
-
-
-def searched_trials(history: History) -> int | None:
-    return None if history.searched == len(history) else history.searched
-
-
-def same_ending(sweep: Sweep, history: History, now: datetime) -> SweepStatus | None:
-    """The status of a finished sweep that has lost Trials. None if a new `require` changes its ending."""
-    old, generation = sweep.status, sweep.metadata.generation
-    if (ending := old.ending) is None:
-        return None
-    was_unmet = ending.reason == reasons.REQUIREMENT_NOT_MET
-    if (was_unmet or ending.type == "Complete") and was_unmet != bool(
-        unmet_requirement(sweep.spec, old.best)
-    ):
-        return None
-    causes: dict[str, Cause | None] = dict.fromkeys(("Complete", "Failed", "Suspended", "Stalled"))
-    causes[ending.type] = Cause(reason=ending.reason, message=ending.message)
-    causes["Degraded"] = degraded_cause(sweep, history, [], old.best, over=True)
-    changes = {
-        "observed_generation": generation,
-        "conditions": conditions(old, causes, generation, now),
-        "trials": trial_counts(history, []),
-        "searched_trials": searched_trials(history),
-        "observed_uid": sweep.metadata.uid or None,
-    }
-    return old.model_copy(update=changes)
 
 
 def stalled_cause(active: list[Trial]) -> Cause | None:

@@ -19,12 +19,11 @@ from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Log, Snapshot
 from rlsweep.client.backends.pod_logs import INDEX_LABEL, failed_peers, has_run, read_log
 from rlsweep.client.backends.shared_logs import SharedLogs
-from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi
+from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi, retry_on_conflict
 from rlsweep.cluster.attempt_list import SHARED_LABEL
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
 _OPERATOR_WAIT_SECONDS = 15
-_CONFLICT_TRIES = 20
 
 
 def as_sweep(body: Object) -> Sweep:
@@ -58,21 +57,16 @@ class ClusterBackend:
         self._call("PATCH", {"spec": spec})
 
     def steer(self, steering: Steering) -> None:
-        for tries_left in reversed(range(_CONFLICT_TRIES)):
+        def edit() -> None:
             body = self._call("GET")
             # A patch replaces the whole list, so the version keeps it from undoing somebody else's.
             version = {"resourceVersion": body["metadata"]["resourceVersion"]}
-            try:
-                stored = self._call(
-                    "PATCH", {"metadata": version, "spec": (fields := steering.fields(body["spec"]))}
-                )
-            except ClusterError as error:
-                if error.status != 409 or not tries_left:
-                    raise
-                continue
+            fields = steering.fields(body["spec"])
+            stored = self._call("PATCH", {"metadata": version, "spec": fields})
             if any(stored["spec"].get(name) != value for name, value in fields.items()):
                 raise BadInput("this cluster's rlsweep cannot stop or retry single trials; upgrade its chart")
-            return
+
+        retry_on_conflict(edit)
 
     def delete(self, files: bool = False) -> str | None:
         # The Sweep is not parsed, so that an invalid one can still be deleted.

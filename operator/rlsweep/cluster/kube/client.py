@@ -76,14 +76,8 @@ class Kube:
     async def get(self, kind: Kind, namespace: str, name: str) -> Object:
         return await self.request("GET", kind.path(namespace, name))
 
-    async def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Object]:
-        query = {**selectors, "limit": str(_PAGE)}
-        while True:
-            page = await self.request("GET", kind.path(namespace), query)
-            yield page
-            if not (token := page["metadata"].get("continue")):
-                return
-            query["continue"] = token
+    def pages(self, kind: Kind, namespace: str | None, **selectors: str) -> AsyncIterator[Object]:
+        return _paged(lambda query: self.request("GET", kind.path(namespace), selectors | query), _PAGE)
 
     async def items(self, kind: Kind, namespace: str | None, **selectors: str) -> list[Object]:
         return [item async for page in self.pages(kind, namespace, **selectors) for item in page["items"]]
@@ -122,27 +116,17 @@ class Kube:
     async def request(
         self, method: str, path: str, query: dict[str, str] | None = None, body: Object | None = None
     ) -> Object:
-        async with self._open(method, path, query or {}, body, _TIMEOUT) as response:
-            result: Object = json.loads(await response.read())
-            return result
+        return await self._json(method, path, query or {}, body)
 
     async def log(self, namespace: str, pod: str, query: dict[str, str]) -> AsyncGenerator[bytes]:
         async with self._open("GET", PODS.path(namespace, pod, "log"), query, None, _LOG_TIMEOUT) as response:
             async for chunk in response.content.iter_chunked(_LOG_CHUNK):
                 yield chunk
 
-    async def metadata_pages(self, kind: Kind, namespace: str | None) -> AsyncIterator[Object]:
+    def metadata_pages(self, kind: Kind, namespace: str | None) -> AsyncIterator[Object]:
         """Like `pages`, but each item has only its metadata."""
-        query = {"limit": str(2 * _PAGE)}
-        while True:
-            async with self._open(
-                "GET", kind.path(namespace), query, None, _TIMEOUT, _METADATA_LIST
-            ) as response:
-                page = json.loads(await response.read())
-            yield page
-            if not (token := page["metadata"].get("continue")):
-                return
-            query["continue"] = token
+        path = kind.path(namespace)
+        return _paged(lambda query: self._json("GET", path, query, None, _METADATA_LIST), 2 * _PAGE)
 
     async def metadata_events(self, kind: Kind, namespace: str | None, version: str) -> AsyncIterator[Object]:
         """The watch events after `version`, for a minute or so. Each object has only its metadata."""
@@ -166,6 +150,13 @@ class Kube:
             raise ApiError(0, "the leader's Lease could not be renewed")
         prometheus.API_WRITES.labels(kind.plural).inc()
         return await self.request(method, path, query, body)
+
+    async def _json(
+        self, method: str, path: str, query: dict[str, str], body: Object | None, accept: str | None = None
+    ) -> Object:
+        async with self._open(method, path, query, body, _TIMEOUT, accept) as response:
+            result: Object = json.loads(await response.read())
+            return result
 
     @contextlib.asynccontextmanager
     async def _open(
@@ -194,6 +185,16 @@ class Kube:
         except (aiohttp.ClientError, asyncio.IncompleteReadError, OSError) as error:
             prometheus.API_ERRORS.labels("none").inc()
             raise ApiError(0, f"no reply from the API server: {error or type(error).__name__}") from error
+
+
+async def _paged(get: Callable[[dict[str, str]], Awaitable[Object]], size: int) -> AsyncIterator[Object]:
+    query = {"limit": str(size)}
+    while True:
+        page = await get(query)
+        yield page
+        if not (token := page["metadata"].get("continue")):
+            return
+        query["continue"] = token
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
