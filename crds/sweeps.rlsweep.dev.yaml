@@ -855,6 +855,9 @@ spec:
             - trainer
             type: object
             x-kubernetes-validations:
+            - fieldPath: .retryTrials
+              message: 'each key of retryTrials must be the index of a trial; write it as "3": 1'
+              rule: '!has(self.retryTrials) || self.retryTrials.all(k, k.matches(''^(0|[1-9][0-9]{0,8})$''))'
             - fieldPath: .maxTrials
               message: maxTrials is needed unless the sampler is Grid; set it to the number of trials to run
               rule: 'has(self.maxTrials) || (has(self.search.algorithm) ? self.search.algorithm in [''Grid'', ''grid'']

@@ -18,6 +18,7 @@ def _range(**bounds):
 BAD_SPECS = {
     "no kind of trainer": ({"trainer": {}}, "spec.trainer", "exactly one"),
     "two trainers": ({"trainer": {"command": ["a"], "rllib": RLLIB}}, "spec.trainer", "exactly one"),
+    "name in retryTrials": ({"retryTrials": {"test-1a2b3-0": 1}}, "spec.retryTrials", "index of a trial"),
     "empty command": ({"trainer": {"command": []}}, "spec.trainer.command", "at least 1"),
     "number in command": ({"trainer": {"command": ["sleep", 1]}}, "spec.trainer.command[1]", ""),
     "bad import path": ({"trainer": {"trainable": "train.py"}}, "spec.trainer.trainable", "match"),

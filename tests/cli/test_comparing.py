@@ -143,6 +143,8 @@ def test_an_unfair_comparison_says_why(runs):
         "the seeds of lucky are those that picked the winner",
     ):
         assert words in told
+    told = cli("compare", runs / "good").stderr
+    assert "x=2 ran only on the seeds of the search" in told and "add confirm" not in told
 
 
 def test_one_sweep_compares_its_configurations(runs):

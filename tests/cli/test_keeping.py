@@ -109,6 +109,29 @@ def test_a_deleted_trial_is_noticed_and_not_trained_again(run):
     assert (run.parent / "pulled/model").read_text() == "2"
 
 
+@pytest.mark.parametrize("deleted", [[1], [0, 1]])
+def test_the_files_of_deleted_trials_are_still_exported(run, tmp_path, deleted):
+    for index in deleted:
+        next(run.glob(f"trials/*-{index}.json")).unlink()
+    cli("run", run)
+    for files, models in (("all", ["1", "2"]), ("best", ["2"])):
+        told = cli("export", run, "--files", files, "--out", saved := tmp_path / files).stderr
+        assert "TrialsDeleted" in told and "not saved" not in told
+        assert [file.read_text() for file in sorted(saved.glob("test/*/model"))] == models
+        assert cli_json("best", saved)["checkpoint"].startswith(f"file://{saved}/")
+    cli("pull", run, "--tensorboard", "--out", tmp_path / "tb")
+    assert len(list(tmp_path.glob("tb/*/runs/1/events*"))) == 2
+    assert "has been deleted" in refusal("retry", run, 1)
+    assert "winner has been deleted" in refusal("compare", run)
+    assert cli_json("best", cli("delete", run).stderr.split()[-1])["value"] == 2 / 3
+
+
+def test_history_tells_reports_that_are_gone_from_those_never_made(run):
+    shutil.rmtree(run / "logs")
+    assert "reports of loss are gone" in refusal("history", run, "--metric", "loss")
+    assert "has not been reported" in refusal("history", run, "--metric", "lost")
+
+
 def test_delete_leaves_the_users_own_files_in_a_run_folder(run):
     mine = [run / "train.py", run / "logs/mine.txt"]
     for file in mine:

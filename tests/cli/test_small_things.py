@@ -11,6 +11,7 @@ from command_line import RLSWEEP
 from playground import Playground
 from rlsweep.cli.board import headline
 from rlsweep.cli.readable_log import ReadableLog
+from rlsweep.client.lint import lint_for_submit
 from sweeps import SCORE, grid, manifest, python
 
 RETURN = "env_runners/episode_return_mean"
@@ -32,6 +33,23 @@ def test_an_rllib_step_is_one_short_line():
         "RLSWEEP {oops",
         "",
     ]
+
+
+def test_the_reports_that_the_bundled_trainer_prints_again_are_shown_once():
+    lines = [f'RLSWEEP {{"step": {step}, "metrics": {{"a": 1}}}}' for step in (1, 2, 1, 2, 3)]
+    for trainer, count in (({"trainable": "a:B"}, 3), ({"command": ["a"]}, 5)):
+        log = ReadableLog(rlsweep.define("a", trainer=trainer).spec)
+        for trial in ("a-0", "a-1"):
+            assert sum(log.line(line, trial) is not None for line in lines) == count
+
+
+def test_a_start_that_cannot_work_gets_a_warning(tmp_path):
+    def told(**spec):
+        sweep = rlsweep.define("a", trainer={"command": ["a"]}, start_step=10, **spec)
+        return [location[1] for location, _ in lint_for_submit(sweep)]
+
+    assert told(start_from=f"file://{tmp_path}", stop={"step": 10}) == ["startFrom", "stop"]
+    assert told(start_from="file:///only/in/the/image", stop={"step": 11}) == []
 
 
 def test_text_before_a_report_is_kept():

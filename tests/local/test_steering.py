@@ -146,7 +146,7 @@ def test_set_replaces_a_nested_parameter_of_the_winner(laptop):
     laptop.run(manifest(trainer=trainer, objective=SCORE, parameters=grid(**{"opt.lr": [2], "opt.b": [10]})))
     sweep = rlsweep.attach("test", dir=laptop.runs)
     for name, change, value in (("map", "config.opt={lr: 5}", 5), ("leaf", "config.opt.lr=5", 15)):
-        assert sweep.continue_(name, [change]).best().value == value
+        assert sweep.continue_(name, change).best().value == value
 
 
 def test_continue_trains_the_winner_on_and_only_reads_the_earlier_files(laptop):

@@ -25,6 +25,7 @@ Seconds = Annotated[int, Field(le=315_360_000)]
 
 _ONLY_VALUES = "self.parameters.all(p, !has(p.float) && !has(p.int))"
 _ONLY_ONE = "self.parameters.exists_one(q, q.name == p.name)"
+_INDEX = "0|[1-9][0-9]{0,8}"
 _EXHAUSTIVE = (
     f"(has(self.search.algorithm) ? self.search.algorithm in {cel_names(EXHAUSTIVE)} : {_ONLY_VALUES})"
 )
@@ -169,6 +170,12 @@ class SweepSpec(Input):
 
     rules = (
         Rule(
+            "retryTrials",
+            'each key of retryTrials must be the index of a trial; write it as "3": 1',
+            f"!has(self.retryTrials) || self.retryTrials.all(k, k.matches('^({_INDEX})$'))",
+            lambda s: all(re.fullmatch(_INDEX, key) for key in s.retry_trials or ()),
+        ),
+        Rule(
             "maxTrials",
             "maxTrials is needed unless the sampler is Grid; set it to the number of trials to run",
             f"has(self.maxTrials) || {_EXHAUSTIVE}",
@@ -273,9 +280,6 @@ class SweepSpec(Input):
         if unknown := set(self.pod_template or {}) - {"metadata", "spec"}:
             message = "podTemplate may contain only metadata and spec; move this under podTemplate.spec"
             raise field_error(f"podTemplate.{min(unknown)}", message)
-        for key in self.retry_trials or ():
-            if not re.fullmatch("0|[1-9][0-9]{0,8}", key):
-                raise field_error("retryTrials", f'{key[:80]} is not a trial\'s index; write it as "3": 1')
         return self
 
     @model_validator(mode="after")

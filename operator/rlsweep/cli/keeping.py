@@ -18,6 +18,7 @@ from rlsweep.cli.options import (
     show,
     sweep_options,
     warn,
+    warn_if_degraded,
 )
 
 if TYPE_CHECKING:
@@ -40,7 +41,9 @@ def export(out: Path, files: str, **where: Any) -> None:
 
     Every command that reads a sweep opens that folder, even after the Sweep is deleted.
     """
-    show(str(find(**where).export(out, files=files)))
+    sweep = find(**where)
+    warn_if_degraded(sweep.get())
+    show(str(sweep.export(out, files=files)))
 
 
 @click.command()
@@ -77,8 +80,8 @@ def _delete_all(sweep: "SweepHandle", typed: str, yes: bool) -> None:
     )
     files = f", and every checkpoint and other file in {printable(folder)}" if folder else ""
     say(
-        f"this deletes {sweep.name} with the scores, parameters and logs of its {status.trials.total} "
-        f"trials{files}; to keep them, first run rlsweep export {typed} --out DIR"
+        f"this deletes {sweep.name} with the scores, parameters and logs of its trials{files}; "
+        f"to keep them, first run rlsweep export {typed} --out DIR"
     )
     if not yes:
         try:
@@ -115,7 +118,7 @@ def _keep_scores(sweep: "SweepHandle") -> Path | None:
 
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     try:
-        if not sweep.get().status.trials.total:
+        if not sweep.get().status.next_index:
             return None
     except BadInput:
         # Deleting says so if it is missing, and works if it is only invalid.

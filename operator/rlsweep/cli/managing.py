@@ -61,11 +61,11 @@ def submit(
     from rlsweep.client.backends.cluster import ClusterBackend
     from rlsweep.client.handle import SweepHandle
     from rlsweep.client.kube_api import KubeApi
-    from rlsweep.client.lint import code_left_behind
+    from rlsweep.client.lint import code_left_behind, lint_for_submit
     from rlsweep.client.submit import Sending, apply_other, submit_sweep, was_sent_code
     from rlsweep.planning.search_checks import check_search
 
-    sweeps, documents = load_and_warn(file, changes, code=code)
+    sweeps, documents = load_and_warn(file, changes, lint_for_submit, code)
     if first_from:
         namespace = where["namespace"] or sweeps[0].metadata.namespace
         sweeps = with_leaders_of(find(first_from, **where | {"namespace": namespace}), sweeps)

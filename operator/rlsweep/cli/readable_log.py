@@ -19,8 +19,10 @@ class ReadableLog:
         self._only_telling = spec.trainer.rllib is not None
         # A logger's metrics come one at a time, and most are not named.
         self._only_named = spec.trainer.captures_logger and bool(self._named)
+        # The bundled trainer begins each attempt by printing its earlier reports again.
+        self._replays, self._seen = spec.trainer.bundled, set[int]()
 
-    def line(self, text: str) -> str | None:
+    def line(self, text: str, trial: str = "") -> str | None:
         """None for a line that is only meant for rlsweep."""
         if note := parse_note(text):
             told = {"warning": note.warning, "error": note.failure}
@@ -31,6 +33,10 @@ class ReadableLog:
             return text
         if report is None:
             return text
+        if self._replays:
+            if (key := hash((trial, text))) in self._seen:
+                return None
+            self._seen.add(key)
         names = [name for name in self._named if name in report.metrics]
         if report.logger and self._only_named and not names:
             return text.partition(MARKER)[0].strip() or None

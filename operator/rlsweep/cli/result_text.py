@@ -31,15 +31,15 @@ def describe_result(sweep: Sweep, trials: list[Trial]) -> str:
 
 
 def describe_best(title: str, best: Best, trials: list[Trial], scaled: bool = False) -> list[str]:
-    configuration = parameters(best.parameters)
+    configuration = f" with {parameters(best.parameters)}" if best.parameters else ""
     if _is_mean(best):
         lines = [
-            f"  {title}: {number(best.value)} with {configuration}",
+            f"  {title}: {number(best.value)}{configuration}",
             f"    {_seeds_summary(best, trials, scaled)}",
         ]
         lines += [] if best.tasks else [f"    its best seed is {_best_seed(best)}"]
     else:
-        lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial} with {configuration}"]
+        lines = [f"  {title}: {number(best.value)} at step {best.step}, by {best.trial}{configuration}"]
         lines += [f"    {spread}"] if (spread := _seeds_summary(best, trials)) else []
     if best.tasks:
         return lines + [f"    {line}" for line in _task_lines(best)]

@@ -63,7 +63,7 @@ def logs(
     from rlsweep.metrics.reports import MARKER, NOTE_MARKER
 
     sweep, terminal = find(**where), sys.stdout.isatty()
-    shorten = ReadableLog(sweep.get().spec).line if (terminal if readable is None else readable) else str
+    short = ReadableLog(sweep.get().spec) if (terminal if readable is None else readable) else None
     colours = itertools.cycle(_COLOURS)
     prefixes: dict[str, str] = {}
     for name, line in sweep.logs(trial, follow=follow, tail=tail):
@@ -71,7 +71,7 @@ def logs(
             prefix = click.style(f"[{name}] ", next(colours)) if terminal else f"[{name}] "
             prefixes[name] = "" if trial else prefix
         if (reports or not (MARKER + "{" in line or NOTE_MARKER in line)) and (
-            text := shorten(line)
+            text := short.line(line, name) if short else line
         ) is not None:
             click.echo(prefixes[name] + (printable(text.expandtabs()) if terminal else text), color=True)
     if not prefixes and tail != 0:

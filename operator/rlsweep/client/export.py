@@ -12,7 +12,7 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.artifacts.archive import matching_files
-from rlsweep.client.artifacts.pull import check_new_folder, copy_files, drafted, trial_patterns
+from rlsweep.client.artifacts.pull import all_trial_folders, check_new_folder, copy_files, drafted
 from rlsweep.client.backends.base import Backend
 from rlsweep.client.backends.folder import FolderBackend
 from rlsweep.client.logs import logs_by_trial
@@ -47,11 +47,11 @@ def export(backend: Backend, out: Path, files: str, say: Callable[[str], None], 
         if logs:
             _save_logs(backend, trials, folder, say)
             _save_code(backend, folder, say)
-        if files != "none" and sweep.status.folder and trials:
-            patterns = trial_patterns(trials) if files == "all" else list(_best_files(sweep, trials))
+        if files != "none" and sweep.status.folder and (trials or sweep.status.next_index):
+            patterns = [all_trial_folders(sweep)] if files == "all" else list(_best_files(sweep, trials))
             with backend.files(sweep.status.folder, patterns) as root:
                 copy_files(found := list(matching_files(root, patterns)), root, draft)
-            if not found and any(trial.status.start_time for trial in trials):
+            if not found and (sweep.status.results or any(trial.status.start_time for trial in trials)):
                 say(
                     f"{sweep.status.folder} no longer holds the trials' files, so only the records were saved"
                 )
@@ -70,9 +70,12 @@ def export(backend: Backend, out: Path, files: str, say: Callable[[str], None], 
 
 
 def _best_files(sweep: Sweep, trials: list[Trial]) -> Iterator[str]:
-    yield from (f"{folder}/{name}" for folder in trial_patterns(trials) for name in _RESULT_FILES)
+    yield from (f"{all_trial_folders(sweep)}/{name}" for name in _RESULT_FILES)
     winners = [result.parameters for result in sweep.status.results]
-    yield from (glob.escape(trial.name) for trial in trials if trial.spec.parameters in winners)
+    names = {trial.name for trial in trials if trial.spec.parameters in winners}
+    # The status names a winner even if its Trial has been deleted.
+    names |= {each.trial for best in sweep.status.results for each in (best, *(best.tasks or ()))}
+    yield from map(glob.escape, sorted(names))
 
 
 def _save_logs(backend: Backend, trials: list[Trial], folder: RunFolder, say: Callable[[str], None]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlsweep.api.base import Metadata
 from rlsweep.api.loading import BadInput
+from rlsweep.api.names import trial_name
 from rlsweep.api.status import Best
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial, TrialSpec
@@ -149,9 +150,8 @@ class SweepHandle:
         """Download the TensorBoard files of all trials, or of one, into the new folder `out`."""
         from rlsweep.client.artifacts.pull import pull_tensorboard
 
-        if not (trials := self.trials() if trial is None else [self.trial(trial)]):
-            raise BadInput(f"{self.name} has no trials yet")
-        return pull_tensorboard(self._backend.files, trials, Path(out or f"{self.name}-tensorboard"))
+        chosen, target = None if trial is None else self.trial(trial), Path(out or f"{self.name}-tensorboard")
+        return pull_tensorboard(self._backend.files, self.get(), chosen, target)
 
     def export(self, out: str | Path, *, files: str = "all") -> Path:
         """Save the sweep as the run folder `out`/NAME, and return that. `files` is all, best or none."""
@@ -223,7 +223,7 @@ class SweepHandle:
     def continue_(
         self,
         name: str,
-        changes: Sequence[str] = (),
+        changes: str | Sequence[str] = (),
         *,
         trial: str | int | None = None,
         all_seeds: bool = False,
@@ -240,6 +240,7 @@ class SweepHandle:
 
         backend, state = self._backend, self._backend.snapshot()
         chosen = None if trial is None else self._among(state.trials, trial)
+        changes = [changes] if isinstance(changes, str) else changes
         planned = continuation(state, name, chosen, changes, all_seeds, self._say)
         folder = Path(code) if code else None
         if isinstance(backend, ClusterBackend):
@@ -294,6 +295,10 @@ class SweepHandle:
                 return trial
         if named := [trial for trial in trials if trial.spec.display_name == wanted]:
             return named[0]
+        sweep = self.get()
+        made = (trial_name(sweep, index) for index in range(sweep.status.next_index))
+        if name := next((each for each in made if wanted in (each, each.rpartition("-")[2])), None):
+            raise BadInput(f"the Trial {name} has been deleted; restore it from a backup")
         cure = f"give a name, or an index up to {trials[-1].spec.index}" if trials else "it has none yet"
         raise BadInput(f"{self.name} has no trial {wanted}; {cure}")
 

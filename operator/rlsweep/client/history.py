@@ -39,6 +39,9 @@ def history_rows(
             for name in filter(values.__contains__, metrics or values):
                 yield which | {"step": step, "metric": name, "value": values[name]}
     if seen and (missing := [name for name in metrics if name not in seen]):
+        if any(missing[0] in trial.status.metrics for trial in trials):
+            cure = "rlsweep trials -o json still has each trial's last value"
+            raise BadInput(f"the reports of {missing[0]} are gone; {cure}")
         raise BadInput(never_reported(missing[0], seen))
 
 

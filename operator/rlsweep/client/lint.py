@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import functools
 import operator
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,11 +52,7 @@ def lint(sweep: Sweep) -> Iterator[LintWarning]:
     if spec.max_gpu_hours and not asks_for_gpus:
         message = "the trials ask for no GPU, so they use none of it; add resources, or use deadlineSeconds"
         yield ("spec", "maxGPUHours"), message
-    if spec.starts and spec.checkpoints.files and not is_told_to_resume(spec):
-        message = (
-            "the program gets the checkpoint only as RLSWEEP_CHECKPOINT; to pass it, set trainer.resumeArgs"
-        )
-        yield ("spec", "startFrom" if spec.start_from else "startPoints"), message
+    yield from _lint_starts(spec)
     yield from ((each.location, each.message) for each in pitfalls(spec))
     yield from _lint_tasks(spec)
     yield from _lint_goal(spec)
@@ -74,6 +71,15 @@ def lint_for_kubectl(sweep: Sweep) -> Iterator[LintWarning]:
             yield location, f"kubectl apply drops a null in a map; {cure}, or use rlsweep submit"
     if sweep.spec.objective is None and not sweep.spec.rankings:
         yield ("spec",), "there is no objective, so the sweep will not pick a best trial"
+    yield from lint(sweep)
+
+
+def lint_for_submit(sweep: Sweep) -> Iterator[LintWarning]:
+    """The usual warnings, and one for a checkpoint that seems to be on this machine only."""
+    uris = [point.checkpoint for point in sweep.spec.starts if point.checkpoint.startswith("file://")]
+    if here := next((uri for uri in uris if os.path.exists(uri.removeprefix("file://"))), None):
+        cure = "unless the pods have that path too, copy it to a claim, and write pvc://CLAIM/PATH"
+        yield _starts_field(sweep.spec), f"{here} is on this machine, and is not sent to the cluster; {cure}"
     yield from lint(sweep)
 
 
@@ -108,6 +114,21 @@ def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
     ]
     here = {entry.name for entry in folder.iterdir()}
     return next((name for name in names if name.partition("/")[0] in here), None)
+
+
+def _starts_field(spec: SweepSpec) -> Location:
+    return ("spec", "startFrom" if spec.start_from else "startPoints")
+
+
+def _lint_starts(spec: SweepSpec) -> Iterator[LintWarning]:
+    if spec.starts and spec.checkpoints.files and not is_told_to_resume(spec):
+        message = "the program gets the checkpoint only as RLSWEEP_CHECKPOINT"
+        yield _starts_field(spec), f"{message}; to pass it, set trainer.resumeArgs"
+    start = max((point.step or 0 for point in spec.starts), default=0)
+    for name in ("step", "training_iteration") if spec.trainer.bundled else ("step",):
+        if isinstance(end := spec.stop.get(name), float | int) and 0 < end <= start:
+            message = f"steps go on from the checkpoint's {start}, so this is already met; give the new total"
+            yield ("spec", "stop", name), message
 
 
 def _lint_tasks(spec: SweepSpec) -> Iterator[LintWarning]:

@@ -213,4 +213,5 @@ def _first_failure(spec: SweepSpec, failed: Iterable[Trial], if_diverged: str = 
         cure = "Fix the program and raise retries, or correct the objective under a new Sweep name"
     else:
         cure = "Fix that, then raise retries to run the failed trials again"
+        cure += "; to change the starting checkpoint or config, use a new Sweep name" if spec.starts else ""
     return f"; {trial.name}: {status.reason}: {(status.message or '').rstrip('.')}. {cure}"

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 
 from rlsweep.api.loading import BadInput
+from rlsweep.api.names import sweep_prefix
+from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial
 from rlsweep.client.artifacts.archive import matching_files, stays_inside
 
@@ -18,7 +20,7 @@ Fetch = Callable[[str, Sequence[str]], AbstractContextManager[Path]]
 
 def sweep_folder(trial: Trial) -> str:
     if trial.spec.folder is None:
-        raise BadInput(f"{trial.name} had no storage, so it has no files; set spec.storage in a new Sweep")
+        raise _no_storage(trial.name)
     return trial.spec.folder.rpartition("/")[0]
 
 
@@ -41,11 +43,15 @@ def pull(fetch: Fetch, trial: Trial, path: str, out: Path) -> Path:
     return out
 
 
-def pull_tensorboard(fetch: Fetch, trials: list[Trial], out: Path) -> Path:
-    """Copy the trials' event files into `out`, in a folder for each trial."""
+def pull_tensorboard(fetch: Fetch, sweep: Sweep, trial: Trial | None, out: Path) -> Path:
+    """Copy the event files of one trial, or of all, into `out`, in a folder for each trial."""
+    if not sweep.status.next_index:
+        raise BadInput(f"{sweep.metadata.name} has no trials yet")
+    if sweep.status.folder is None:
+        raise _no_storage(sweep.metadata.name)
     check_new_folder(out)
-    patterns = [f"{folder}/**/*tfevents*" for folder in trial_patterns(trials)]
-    with fetch(sweep_folder(trials[0]), patterns) as root:
+    patterns = [f"{trial.name if trial else all_trial_folders(sweep)}/**/*tfevents*"]
+    with fetch(sweep.status.folder, patterns) as root:
         if not (files := list(matching_files(root, patterns))):
             raise BadInput(
                 "the trials' folders hold no TensorBoard files; keep TensorBoard in trainer.loggers or, for "
@@ -56,11 +62,9 @@ def pull_tensorboard(fetch: Fetch, trials: list[Trial], out: Path) -> Path:
     return out
 
 
-def trial_patterns(trials: list[Trial]) -> list[str]:
-    """Patterns for the folders of one trial, or of all the trials of a sweep."""
-    return (
-        [trials[0].name] if len(trials) == 1 else sorted({t.name.rpartition("-")[0] + "-*" for t in trials})
-    )
+def all_trial_folders(sweep: Sweep) -> str:
+    """A pattern, which also matches the folders of Trials that have been deleted."""
+    return f"{sweep_prefix(sweep)}-*"
 
 
 def check_new_folder(out: Path) -> None:
@@ -90,6 +94,10 @@ def copy_files(files: Iterable[Path], base: Path, target: Path) -> None:
         copy = target / file.relative_to(base)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
+
+
+def _no_storage(name: str) -> BadInput:
+    return BadInput(f"{name} had no storage, so it has no files; set spec.storage in a new Sweep")
 
 
 def _hint_for_missing(path: str) -> str:

@@ -64,6 +64,9 @@ def configurations(backend: Backend, top: int) -> list[Entry]:
         raise BadInput(
             f"{backend.name} has no objective to rank its configurations by; see rlsweep best --metric"
         )
+    if state.sweep.status.best:
+        # Without the winner's Trial, the runner-up would pass for it.
+        _winner(backend, state)
     if not (rows := [row for row in leaderboard(state.sweep.spec, state.trials) if row.result][:top]):
         raise BadInput(f"no configuration of {backend.name} has a score on all its seeds and tasks")
     names = list(dict.fromkeys(name for row in rows for name in row.parameters))

@@ -106,7 +106,14 @@ def _edited_files(entries: Sequence[Entry], versions: Mapping[str, set[str]]) ->
 
 
 def _seeds(entries: Sequence[Entry]) -> Iterator[str]:
-    if picked := [entry.label for entry in entries if was_picked_by_these_seeds(entry)]:
+    searched = [entry for entry in entries if was_picked_by_these_seeds(entry)]
+    unconfirmed = [e.label for e in searched if e.sweep.spec.confirm and not e.trials[0].spec.confirmation]
+    if unconfirmed:
+        yield (
+            f"{', '.join(unconfirmed[:_LISTED])} ran only on the seeds of the search, whose leaders tend to "
+            "score too high; confirm gives fresh seeds only to the best confirm.top configurations"
+        )
+    if picked := [entry.label for entry in searched if entry.label not in unconfirmed]:
         yield (
             f"the seeds of {', '.join(picked[:_LISTED])} are those that picked the winner, so its score is "
             "probably too high; add confirm to the Sweep to get fresh seeds, and continue those with "
