@@ -116,6 +116,11 @@ def code_left_behind(sweep: Sweep, folder: Path) -> str | None:
     return next((name for name in names if name.partition("/")[0] in here), None)
 
 
+def _step_names(spec: SweepSpec) -> tuple[str, ...]:
+    """The bundled trainer's step is the iteration."""
+    return ("step", "training_iteration") if spec.trainer.bundled else ("step",)
+
+
 def _starts_field(spec: SweepSpec) -> Location:
     return ("spec", "startFrom" if spec.start_from else "startPoints")
 
@@ -125,7 +130,7 @@ def _lint_starts(spec: SweepSpec) -> Iterator[LintWarning]:
         message = "the program gets the checkpoint only as RLSWEEP_CHECKPOINT"
         yield _starts_field(spec), f"{message}; to pass it, set trainer.resumeArgs"
     start = max((point.step or 0 for point in spec.starts), default=0)
-    for name in ("step", "training_iteration") if spec.trainer.bundled else ("step",):
+    for name in _step_names(spec):
         if isinstance(end := spec.stop.get(name), float | int) and 0 < end <= start:
             message = f"steps go on from the checkpoint's {start}, so this is already met; give the new total"
             yield ("spec", "stop", name), message
@@ -195,8 +200,7 @@ def _lint_placeholders(spec: SweepSpec) -> Iterator[LintWarning]:
 
 def _lint_pruning_and_pbt(spec: SweepSpec) -> Iterator[LintWarning]:
     def stop_limit(time: str) -> float | None:
-        # The bundled trainer's step is the iteration.
-        same = ("step", "training_iteration") if spec.trainer.bundled else ()
+        same = _step_names(spec)
         ends = [spec.stop.get(name) for name in (same if time in same else (time,))]
         return min((end for end in ends if isinstance(end, float | int)), default=None)
 
