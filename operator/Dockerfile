@@ -5,7 +5,9 @@ ARG BASE=python:3.11-slim
 FROM ${BASE} AS requirements
 COPY pyproject.toml /
 RUN python -c "import tomllib; p = tomllib.load(open('/pyproject.toml', 'rb'))['project']; \
-print(*p['dependencies'], *p['optional-dependencies']['operator'], sep='\n')" > /requirements.txt
+ui = ('flask', 'itables', 'plotly', 'scikit-learn', 'waitress'); \
+print(*[r for r in p['dependencies'] if not r.startswith(ui)], \
+*p['optional-dependencies']['operator'], sep='\n')" > /requirements.txt
 
 FROM ${BASE}
 # For building behind a mirror.

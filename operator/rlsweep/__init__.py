@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from rlsweep.client.sdk import run as run
     from rlsweep.client.sdk import submit as submit
     from rlsweep.client.sdk import sweeps as sweeps
+    from rlsweep.server.serving import UI as UI
+    from rlsweep.server.serving import ui as ui
 
 _HOMES = {
     "BadInput": "api.loading",
@@ -44,6 +46,8 @@ _HOMES = {
     "run": "client.sdk",
     "submit": "client.sdk",
     "sweeps": "client.sdk",
+    "UI": "server.serving",
+    "ui": "server.serving",
 }
 
 

@@ -10,8 +10,8 @@ import rlsweep
 from command_line import RLSWEEP
 from playground import Playground
 from rlsweep.cli.board import headline
-from rlsweep.cli.readable_log import ReadableLog
 from rlsweep.client.lint import lint_for_submit
+from rlsweep.client.readable_log import ReadableLog
 from sweeps import SCORE, grid, manifest, python
 
 RETURN = "env_runners/episode_return_mean"

@@ -34,11 +34,11 @@ def test_define_run_wait_best_and_dataframe(tmp_path, monkeypatch):
     assert frame.groupby("params/net.x")["value"].mean().to_dict() == {1: 1, 2: 2}
     cheapest = done.best("cost", "min", scope="average")
     assert (cheapest.value, cheapest.seeds) == (frame.groupby("params/net.x")["metrics/cost"].mean().min(), 2)
-    with pytest.raises(rlsweep.BadInput, match="runs on this machine"):
+    with pytest.raises(rlsweep.BadInput, match="already covers every point"):
         done.extend(2)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(rlsweep.BadInput, match=r"pip install '.\[analysis\]'"):
-        done.report(tmp_path / "a.html")
+        done.dataframe()
 
 
 def test_tunes_own_objects_make_a_space():

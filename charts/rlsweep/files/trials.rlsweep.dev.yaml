@@ -496,6 +496,35 @@ spec:
                 - creationTime
                 type: object
                 description: The attempt that is queued or running.
+              pastAttempts:
+                description: Its last 16 attempts that have ended.
+                items:
+                  properties:
+                    number:
+                      description: The attempt's number, counting from 1.
+                      type: integer
+                    startTime:
+                      description: When its program started, if it did.
+                      format: date-time
+                      type: string
+                    endTime:
+                      description: When it ended.
+                      format: date-time
+                      type: string
+                    node:
+                      description: The node that its pod was given.
+                      type: string
+                    reason:
+                      description: Why it ended, as one CamelCase word.
+                      type: string
+                    message:
+                      description: The start of the explanation, unless the trial succeeded.
+                      type: string
+                  required:
+                  - number
+                  - endTime
+                  type: object
+                type: array
               progress:
                 properties:
                   step:

@@ -167,6 +167,15 @@ class Attempt(Model):
     )
 
 
+class PastAttempt(Model):
+    number: int = Field(description="The attempt's number, counting from 1.")
+    start_time: datetime | None = Field(None, description="When its program started, if it did.")
+    end_time: datetime = Field(description="When it ended.")
+    node: str | None = Field(None, description="The node that its pod was given.")
+    reason: str | None = Field(None, description="Why it ended, as one CamelCase word.")
+    message: str | None = Field(None, description="The start of the explanation, unless the trial succeeded.")
+
+
 class CurvePoint(Model):
     step: int = Field(description="The step.")
     value: float = Field(description="The objective's metric at that step.")
@@ -234,6 +243,7 @@ class TrialStatus(Model):
     )
     verdict: Verdict | None = Field(None, description="A decision to end it, which overrides the exit code.")
     attempt: Attempt | None = Field(None, description="The attempt that is queued or running.")
+    past_attempts: list[PastAttempt] | None = Field(None, description="Its last 16 attempts that have ended.")
     progress: Progress = Field(default_factory=Progress, description="The current scoring state.")
     resume: Progress | None = Field(None, description="The scoring state at the latest checkpoint.")
     rungs: list[Rung] | None = Field(None, description="Its score at each of the pruner's comparisons.")

@@ -18,6 +18,7 @@ from rlsweep.cli import (
     managing,
     run,
     steering,
+    ui,
     watching,
 )
 from rlsweep.cli.options import cluster_options, discard, say
@@ -25,7 +26,7 @@ from rlsweep.cli.options import cluster_options, discard, say
 _SECTIONS = {
     "Write a Sweep": [authoring.init, authoring.validate, authoring.convert, authoring.schema],
     "Run it": [run.run, managing.submit],
-    "Follow it": [listing.list_sweeps, watching.watch, watching.logs, listing.trials],
+    "Follow it": [ui.ui, listing.list_sweeps, watching.watch, watching.logs, listing.trials],
     "Steer it": [managing.suspend, managing.resume, managing.extend, steering.stop, steering.retry],
     "Use its results": [
         *(analysis.best, listing.history, analysis.report, comparing.compare),

@@ -1,4 +1,4 @@
-"""`rlsweep submit`, and the commands that change a Sweep on a cluster."""
+"""`rlsweep submit`, and the commands that suspend, resume and extend a sweep."""
 
 import json
 import sys
@@ -10,6 +10,7 @@ import click
 from rlsweep.cli.options import (
     PATH,
     cluster_options,
+    dir_option,
     find,
     first_from_option,
     name_argument,
@@ -118,6 +119,7 @@ def submit(
 
 @click.command()
 @names_argument
+@dir_option
 @cluster_options
 def suspend(names: tuple[str, ...], **where: Any) -> None:
     """Stop a Sweep's running trials until you resume it."""
@@ -128,6 +130,7 @@ def suspend(names: tuple[str, ...], **where: Any) -> None:
 
 @click.command()
 @names_argument
+@dir_option
 @cluster_options
 def resume(names: tuple[str, ...], **where: Any) -> None:
     """Resume a suspended Sweep from its checkpoints."""
@@ -139,6 +142,7 @@ def resume(names: tuple[str, ...], **where: Any) -> None:
 @click.command()
 @name_argument
 @click.option("--trials", type=click.IntRange(1), required=True, metavar="N", help="How many trials to add.")
+@dir_option
 @cluster_options
 def extend(trials: int, **where: Any) -> None:
     """Add trials to a Sweep, even after it has finished."""

@@ -43,7 +43,9 @@ def with_leaders_of(earlier: SweepHandle, sweeps: list[Sweep]) -> list[Sweep]:
 def stored_run(path: Path, changes: Sequence[str], code: Path | None) -> tuple[Sweep, Path]:
     """The Sweep in a run folder, and the folder that its trials start in."""
     backend = FolderBackend(path.resolve().name, path.resolve().parent)
-    sweep = with_changes(manifest_of(backend.sweep()), changes)
+    stored = backend.sweep()
+    stored.spec.suspend = False
+    sweep = with_changes(manifest_of(stored), changes)
     if backend.folder.path != path.resolve().with_name(sweep.metadata.name):
         raise BadInput(f"{path} holds the sweep {sweep.metadata.name}, and must have that name to be run")
     return sweep, code or code_of_run(backend)[0]

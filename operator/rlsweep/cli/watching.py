@@ -58,7 +58,7 @@ def logs(
 
     TRIAL is a trial's name or index. With -f, the command runs until the trial or the sweep finishes.
     """
-    from rlsweep.cli.readable_log import ReadableLog
+    from rlsweep.client.readable_log import ReadableLog
     from rlsweep.metrics.lines import printable
     from rlsweep.metrics.reports import MARKER, NOTE_MARKER
 

@@ -12,12 +12,14 @@ from rlsweep.api.base import Metadata
 from rlsweep.api.loading import BadInput
 from rlsweep.api.names import trial_name
 from rlsweep.api.status import Best
+from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
 from rlsweep.api.trial import Trial, TrialSpec
 from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.cluster import ClusterBackend
 from rlsweep.client.backends.folder import FolderBackend
-from rlsweep.client.extras import require
+from rlsweep.local.detached import start_run
+from rlsweep.local.run_folder import RunFolder
 from rlsweep.runtime.trial_files import checkpoint_name
 
 if TYPE_CHECKING:
@@ -188,11 +190,10 @@ class SweepHandle:
 
     def report(self, out: str | Path) -> Path:
         """Write the report to `out`, as a single HTML page that works offline."""
-        require("the report", "analysis", "plotly", "sklearn")
-        from rlsweep.web.page import render
+        from rlsweep.web.page import report_page
 
         state = self._backend.snapshot()
-        page = render(state.sweep, state.trials)
+        page = report_page(state.sweep, state.trials)
         try:
             Path(out).parent.mkdir(parents=True, exist_ok=True)
             Path(out).write_text(page, encoding="utf-8")
@@ -216,8 +217,7 @@ class SweepHandle:
         state = self._backend.snapshot()
         chosen = [self._among(state.trials, trial) for trial in trials]
         self._backend.steer(to_retry(state.sweep, chosen, self._say))
-        if isinstance(self._backend, FolderBackend) and self._backend.snapshot().abandoned:
-            self._say(f"nothing is running the sweep; go on with: rlsweep run {self._backend.folder.path}")
+        self._say_if_idle()
         return [trial.name for trial in chosen]
 
     def continue_(
@@ -251,34 +251,26 @@ class SweepHandle:
         )
 
     def suspend(self) -> None:
-        self._cluster("interrupt rlsweep run").patch({"suspend": True})
+        """Stop the running trials, which resume from their checkpoints. A local `rlsweep run` then exits."""
+        self._backend.steer(Steering(suspend=True))
 
     def resume(self) -> None:
-        self._cluster("run its file again").patch({"suspend": False})
+        """Go on with a suspended sweep. For a run folder, this starts `rlsweep run` in the background."""
+        self._backend.steer(Steering(suspend=False))
+        if folder := self._idle_folder():
+            start_run(folder)
+            self._say(f"the sweep now runs in the background, and prints to {folder.run_output}")
 
     def extend(self, trials: int) -> int:
         """Raise maxTrials by `trials`, even if the sweep has finished. Returns the new maxTrials."""
-        from rlsweep.client.steering import limit_in_the_way
-        from rlsweep.planning.samplers.space import Space
+        from rlsweep.client.steering import limit_in_the_way, to_extend
 
-        cluster = self._cluster("run its file again with --set maxTrials=N")
-        sweep = cluster.sweep()
-        spec, size = sweep.spec, Space.of(sweep.spec).size
-        if spec.search.pbt:
-            raise BadInput(
-                f"{self.name} uses PBT, where maxTrials is the population size; submit a new, larger sweep"
-            )
-        if trials < 1 or trials % spec.group_size:
-            raise BadInput(f"each configuration needs {spec.group_size} trials; add a multiple of that")
-        if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.group_size):
-            raise BadInput(
-                f"{self.name} already covers every point of its search space; "
-                "add values to spec.parameters and submit it again"
-            )
-        cluster.patch({"maxTrials": spec.max_trials + trials})
+        sweep = self.get()
+        self._backend.steer(steering := to_extend(sweep, trials))
         if limit := limit_in_the_way(sweep):
             self._say(limit)
-        return spec.max_trials + trials
+        self._say_if_idle()
+        return steering.max_trials or 0
 
     def delete(self, *, files: bool = False) -> str | None:
         """Delete the Sweep with its Trials, logs and packed code. Returns where its files remain.
@@ -302,10 +294,14 @@ class SweepHandle:
         cure = f"give a name, or an index up to {trials[-1].spec.index}" if trials else "it has none yet"
         raise BadInput(f"{self.name} has no trial {wanted}; {cure}")
 
-    def _cluster(self, instead: str) -> ClusterBackend:
-        if not isinstance(self._backend, ClusterBackend):
-            raise BadInput(f"{self.name} runs on this machine; {instead}")
-        return self._backend
+    def _idle_folder(self) -> RunFolder | None:
+        """The run folder, if its sweep has work left and nothing runs it."""
+        backend = self._backend
+        return backend.folder if isinstance(backend, FolderBackend) and backend.snapshot().abandoned else None
+
+    def _say_if_idle(self) -> None:
+        if folder := self._idle_folder():
+            self._say(f"nothing is running the sweep; resume it, or go on with: rlsweep run {folder.path}")
 
     def _locate(
         self, trial: str | int | Best | None, step: int | None, path: str | None

@@ -46,12 +46,20 @@ def history_rows(
 
 
 def reports_of(
-    backend: Backend, spec: SweepSpec, trials: list[Trial], wanted: Sequence[str], say: Say
+    backend: Backend,
+    spec: SweepSpec,
+    trials: list[Trial],
+    wanted: Sequence[str],
+    say: Say,
+    logs_first: bool = False,
 ) -> Iterator[tuple[Trial, Reports, bool]]:
-    """Each trial's reports, and whether those are all. Training that was lost and done again appears once."""
+    """Each trial's reports, and whether those are all. Training that was lost and done again appears once.
+
+    Reading a claim takes a pod. With `logs_first`, that is done only for ended trials whose logs are gone.
+    """
     begun = [trial for trial in trials if trial.status.step is not None]
     incomplete = []
-    for trial, reports, whole in _read(backend, spec, begun, wanted):
+    for trial, reports, whole in (_read_logs_first if logs_first else _read)(backend, spec, begun, wanted):
         if not whole:
             incomplete.append(trial.name)
         if spec.objective and not whole:
@@ -82,6 +90,25 @@ def _read(
             return
         except FilesNotHere:
             pass
+    yield from _read_logs(backend, spec, trials)
+
+
+def _read_logs_first(
+    backend: Backend, spec: SweepSpec, trials: list[Trial], wanted: Sequence[str]
+) -> Iterator[tuple[Trial, Reports, bool]]:
+    rest = []
+    for trial, reports, whole in _read_logs(backend, spec, trials):
+        if not whole and trial.status.ended and spec.trainer.bundled and trial.spec.folder:
+            rest.append(trial)
+        else:
+            yield trial, reports, whole
+    if rest:
+        yield from _read(backend, spec, rest, wanted)
+
+
+def _read_logs(
+    backend: Backend, spec: SweepSpec, trials: list[Trial]
+) -> Iterator[tuple[Trial, Reports, bool]]:
     logs = logs_by_trial(backend)
     with ThreadPoolExecutor(rescoring.READERS) as pool:
         # A few at a time, because all the reports of a large sweep would not fit in memory.

@@ -1,8 +1,8 @@
-"""Checks which trials can be stopped or retried, and says why the others cannot."""
+"""Checks whether a sweep can be extended and its trials stopped or retried, and says why not."""
 
 from collections.abc import Callable
 
-from rlsweep.api import reasons
+from rlsweep.api import limits, reasons
 from rlsweep.api.loading import BadInput
 from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
@@ -35,6 +35,24 @@ def to_retry(sweep: Sweep, trials: list[Trial], say: Callable[[str], None]) -> S
     if limit := limit_in_the_way(sweep):
         say(limit)
     return Steering(retry={trial.spec.index: (trial.status.requested_retries or 0) + 1 for trial in trials})
+
+
+def to_extend(sweep: Sweep, trials: int) -> Steering:
+    from rlsweep.planning.samplers.space import Space
+
+    name, spec, size = sweep.metadata.name, sweep.spec, Space.of(sweep.spec).size
+    if spec.search.pbt:
+        raise BadInput(f"{name} uses PBT, where maxTrials is the population size; submit a new, larger sweep")
+    if trials < 1 or trials % spec.group_size:
+        raise BadInput(f"each configuration needs {spec.group_size} trials; add a multiple of that")
+    if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.group_size):
+        raise BadInput(
+            f"{name} already covers every point of its search space; "
+            "add values to spec.parameters and submit it again"
+        )
+    if spec.max_trials + trials > limits.TRIALS:
+        raise BadInput(f"a sweep may have {limits.TRIALS:,} trials, and {name} has {spec.max_trials:,}")
+    return Steering(max_trials=spec.max_trials + trials)
 
 
 def limit_in_the_way(sweep: Sweep) -> str | None:

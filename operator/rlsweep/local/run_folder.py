@@ -4,8 +4,8 @@ DIR/NAME/format           the version of this layout
 DIR/NAME/sweep.json       the Sweep, with its status
 DIR/NAME/trials/*.json    the Trials
 DIR/NAME/code.json        the hashes of the user's files
-DIR/NAME/logs/            each attempt's output and exit
-DIR/NAME/requests/        requests to stop or retry trials, until they are in the Sweep
+DIR/NAME/logs/            each attempt's output and exit, and the output of a run that `resume` started
+DIR/NAME/requests/        requests to steer the sweep, until they are in the Sweep
 DIR/NAME/export.json      if `rlsweep export` wrote the folder, what it was copied from
 DIR/NAME/code/            the code of a sweep that was exported from a cluster
 DIR/NAME/TRIAL/           each trial's own files
@@ -62,6 +62,24 @@ class RunFolder:
         return True
 
     @property
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK)
+
+    @property
+    def is_running(self) -> bool:
+        # A run waits for this lock, so holding it briefly cannot make a run fail.
+        try:
+            with (self.path / ".attempts.lock").open("rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+    @property
+    def run_output(self) -> Path:
+        return self.path / "logs" / "run.out"
+
+    @property
     def code_record(self) -> Path:
         return self.path / "code.json"
 
@@ -88,12 +106,22 @@ class RunFolder:
             relocate_sweep(sweep, self.uri)
         return sweep
 
-    def read_trials(self) -> list[Trial]:
-        trials = [_read(Trial, file) for file in (self.path / "trials").glob("*.json")]
-        for trial in trials if self.has_files else ():
-            if (trial.spec.folder or "").startswith("file://"):
-                relocate_trial(trial, self.uri)
-        return sorted(trials, key=lambda trial: trial.spec.index)
+    def read_trials(self, known: dict[object, Trial] | None = None) -> list[Trial]:
+        """With the same `known` in every call, a Trial whose file has not changed is not read again."""
+        known, now = {} if known is None else known, {}
+        for file in (self.path / "trials").glob("*.json"):
+            with contextlib.suppress(FileNotFoundError):
+                version = (file.name, (stat := file.stat()).st_ino, stat.st_mtime_ns, stat.st_size)
+                now[version] = known.get(version) or self._read_trial(file)
+        known.clear()
+        known.update(now.items())
+        return sorted(now.values(), key=lambda trial: trial.spec.index)
+
+    def _read_trial(self, file: Path) -> Trial:
+        trial = _read(Trial, file)
+        if (trial.spec.folder or "").startswith("file://") and self.has_files:
+            relocate_trial(trial, self.uri)
+        return trial
 
     def write_sweep(self, sweep: Sweep) -> None:
         _write(sweep, self.path / "sweep.json")

@@ -1,4 +1,4 @@
-"""Stops and retries trials in a run folder.
+"""Steers the sweep in a run folder.
 
 Only one process may write the Sweep. So a request waits in DIR/NAME/requests/ for the run to take it, and if
 nothing is running, the command that made it takes it itself.

@@ -10,7 +10,16 @@ from rlsweep.api import limits, reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.sweep import SweepSpec
-from rlsweep.api.trial import Allowance, Attempt, Checkpoint, Progress, Trial, TrialStatus, Verdict
+from rlsweep.api.trial import (
+    Allowance,
+    Attempt,
+    Checkpoint,
+    PastAttempt,
+    Progress,
+    Trial,
+    TrialStatus,
+    Verdict,
+)
 from rlsweep.api.values import to_json
 from rlsweep.metrics.log_clues import Clues, error_line
 from rlsweep.metrics.progress import rewind
@@ -203,6 +212,21 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     if status.reason == reasons.NO_METRIC and not spec.trainer.bundled:
         advice = how_to_report(spec, ending.clues, bool(status.metrics))
         status.message = f"{status.message} {advice}".strip()[: limits.MESSAGE_LENGTH]
+    _record_past(status, attempt, ending.time)
+
+
+def _record_past(status: TrialStatus, attempt: Attempt, time: datetime) -> None:
+    cause = status.verdict or status
+    past = PastAttempt(
+        number=attempt.number,
+        start_time=attempt.start_time,
+        end_time=time,
+        node=attempt.node,
+        reason=cause.reason,
+    )
+    if cause.message and cause.phase != "Succeeded":
+        past.message = cause.message[: limits.PAST_MESSAGE_LENGTH]
+    status.past_attempts = [*(status.past_attempts or ()), past][-limits.PAST_ATTEMPTS :]
 
 
 def _untrained(trial: Trial, spec: SweepSpec) -> Verdict | None:

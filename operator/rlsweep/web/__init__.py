@@ -1,1 +1,1 @@
-"""A sweep as one HTML page. Python works out what to show, and report.js draws it with Plotly."""
+"""The views that the report and the live UI share. Python works out what to show, and assets/ draws it."""

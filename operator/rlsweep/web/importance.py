@@ -1,23 +1,39 @@
 """Parameter importance: how much worse a random forest fits when each parameter is shuffled."""
 
+import bisect
 from typing import Any
 
-from rlsweep.web.axes import Axis
+from rlsweep.api.sweep import SweepSpec
+from rlsweep.api.trial import Trial
+from rlsweep.api.values import to_json
 
 FEWEST_TRIALS = 8
 _TREES = 60
 _SHUFFLES = 3
 
 
-def importance(axes: list[Axis], ranks: list[float]) -> dict[str, Any] | None:
-    """`ranks` holds each trial's rank from 0 to 1. Unlike scores, ranks are not dominated by one outlier."""
-    if len(ranks) < FEWEST_TRIALS or not axes or len(set(ranks)) < 2:
+def judged(trials: list[Trial]) -> list[Trial]:
+    """Confirmations repeat configurations that were picked for their scores, so they would bias the fit."""
+    return [
+        t
+        for t in trials
+        if t.status.ended and t.status.value is not None
+        if not (t.status.failed_or_stopped or t.spec.confirmation)
+    ]
+
+
+def importance(spec: SweepSpec, trials: list[Trial]) -> dict[str, Any] | None:
+    trials = judged(trials)
+    names = dict.fromkeys(name for trial in trials for name in trial.spec.parameters)
+    columns = {name: column for name in names if len(set(column := _order_of(name, trials))) > 1}
+    ranks = _ranks(spec, trials)
+    if len(ranks) < FEWEST_TRIALS or not columns or len(set(ranks)) < 2:
         return None
     import numpy
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.inspection import permutation_importance
 
-    inputs = numpy.array([axis.positions for axis in axes]).T
+    inputs = numpy.array(list(columns.values())).T
     leaf = max(1, len(ranks) // 200)
     forest = RandomForestRegressor(_TREES, min_samples_leaf=leaf, oob_score=True, random_state=0)
     forest.fit(inputs, ranks)
@@ -25,9 +41,33 @@ def importance(axes: list[Axis], ranks: list[float]) -> dict[str, Any] | None:
         forest, inputs, ranks, n_repeats=_SHUFFLES, random_state=0
     ).importances_mean
     losses = numpy.maximum(losses, 0)
-    shares = {axis.name: float(loss / (losses.sum() or 1)) for axis, loss in zip(axes, losses, strict=True)}
+    shares = {name: float(loss / (losses.sum() or 1)) for name, loss in zip(columns, losses, strict=True)}
     return {
-        "shares": sorted(shares.items(), key=lambda entry: entry[1]),
+        "shares": sorted(shares.items(), key=lambda entry: -entry[1]),
         # Measured on the trials that each tree did not see, so it shows how reliable the shares are.
         "explained": max(float(forest.oob_score_), 0),
     }
+
+
+def _order_of(name: str, trials: list[Trial]) -> list[int]:
+    """Each trial's place among the parameter's values. A tree needs only their order."""
+
+    def key(parameters: dict[str, Any]) -> tuple[int, Any]:
+        if name not in parameters:
+            return 0, 0
+        return (1, value) if type(value := parameters[name]) in (int, float) else (2, to_json(value))
+
+    keys = [key(trial.spec.parameters) for trial in trials]
+    places = {each: at for at, each in enumerate(sorted(set(keys)))}
+    return [places[each] for each in keys]
+
+
+def _ranks(spec: SweepSpec, trials: list[Trial]) -> list[float]:
+    """From 0 to 1, so that one outlier cannot dominate. The sooner a trial was pruned, the lower it ranks."""
+    keys = [
+        (t.status.step or 0 if t.status.phase == "Pruned" else float("inf"), spec.merit(t)) for t in trials
+    ]
+    ordered = sorted(keys)
+    return [
+        (bisect.bisect_left(ordered, k) + bisect.bisect_right(ordered, k)) / (2 * len(keys)) for k in keys
+    ]

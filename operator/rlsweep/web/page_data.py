@@ -1,56 +1,118 @@
-"""Everything that the page shows, as JSON values."""
+"""What the pages show of a sweep and its trials, as JSON values. Times are in seconds since 1970."""
 
-import bisect
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from rlsweep.api.status import Best
-from rlsweep.api.sweep import Sweep
+from rlsweep.api.sweep import Sweep, SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.metrics.lines import printable
 from rlsweep.planning import gpu_time
-from rlsweep.web import curves
-from rlsweep.web.axes import axes_of, parameter_names
-from rlsweep.web.importance import importance
+from rlsweep.planning.leaderboard import Row, leaderboard
+from rlsweep.web.failures import cause_of
 
-_CAUSES_SHOWN = 5
+Data = dict[str, Any]
 
 
-def page_data(sweep: Sweep, trials: list[Trial], now: datetime) -> dict[str, Any]:
-    spec, status = sweep.spec, sweep.status
-    # Confirmation trials repeat configurations that were picked for their scores, so they would bias plots.
-    scored = [
-        t
-        for t in trials
-        if t.status.value is not None and t.status.phase != "Failed" and not t.spec.confirmation
-    ]
-    axes = axes_of(spec, scored)
-    ended = [trial for trial in scored if trial.status.ended]
+def summary(sweep: Sweep) -> Data:
+    """What the Sweep alone tells, which is enough for a list of sweeps."""
+    spec, status, created = sweep.spec, sweep.status, sweep.metadata.creation_timestamp
     return {
         "name": sweep.metadata.name,
-        "written": now.isoformat(timespec="seconds"),
+        "uid": sweep.metadata.uid,
+        "created": created and created.timestamp(),
         "phase": status.phase,
         "conditions": [c.to_dict() for c in status.conditions if c.status == "True"],
-        "setup": _setup_summary(sweep),
+        "setup": _setup(spec),
         "objective": spec.objective and spec.objective.to_dict(),
         "best": status.best and _result(status.best),
-        "rankings": list(map(_result, status.rankings)),
-        "parameters": parameter_names(spec, trials),
-        "trials": [_trial_data(sweep, trial, now) for trial in trials],
-        "leaders": [curves.band(seeds) for seeds in curves.leading_groups(sweep, trials)],
-        "plotted": [trial.spec.index for trial in scored],
-        "axes": [vars(axis) for axis in axes],
-        "importance": importance(axes_of(spec, ended), _ranks(sweep, ended)),
-        "failures": _failures(trials),
+        "counts": status.trials.to_dict(),
+        "planned": status.planned_trials,
+        "gpuHours": status.gpu_hours,
+        "maxGPUHours": spec.max_gpu_hours,
     }
 
 
-def _result(best: Best) -> dict[str, Any]:
+def overview(sweep: Sweep, trials: list[Trial], now: datetime) -> Data:
+    spec = sweep.spec
+    used = sum(gpu_time.seconds_used(spec, trial, now) for trial in trials) / gpu_time.HOUR
+    return summary(sweep) | {
+        "gpuHours": used + (sweep.status.deleted_gpu_hours or 0),
+        "rankings": list(map(_result, sweep.status.rankings)),
+        "parameters": _parameters(spec, trials),
+        "tasks": [task.name for task in spec.tasks],
+        "metrics": sorted({name for trial in trials for name in trial.status.metrics}),
+        "config": list(_fixed_config(spec)),
+        "leaderboard": _leaderboard(spec, trials),
+    }
+
+
+def trial_row(spec: SweepSpec, trial: Trial, now: datetime) -> Data:
+    status, seconds = trial.status, trial.status.seconds_run(now)
+    row = {
+        "index": trial.spec.index,
+        "name": trial.name,
+        "displayName": trial.spec.display_name,
+        "phase": status.phase,
+        "reason": status.reason,
+        "message": status.message and printable(status.message),
+        "cause": cause_of(trial) if status.phase == "Failed" else None,
+        "logTail": status.log_tail or None,
+        "warnings": [warning.to_dict() for warning in status.warnings] or None,
+        "confirmation": trial.spec.confirmation,
+        "parent": trial.spec.parent and trial.spec.parent.trial,
+        "task": trial.spec.task,
+        "value": status.value,
+        # Comparable across tasks, with higher being better.
+        "merit": None if status.value is None else spec.merit(trial),
+        "step": status.step,
+        "seed": trial.spec.seed,
+        "parameters": trial.spec.parameters,
+        "steps": [point.step for point in status.curve],
+        "curve": [point.value for point in status.curve],
+        "checkpoint": status.checkpoint,
+        "device": status.device,
+        "start": status.start_time and status.start_time.timestamp(),
+        "end": status.completion_time and status.completion_time.timestamp(),
+        "attemptCount": status.attempts,
+        "attempts": _attempts(trial),
+        "finishedSeconds": status.running_seconds,
+        # On average while it ran.
+        "gpus": gpu_time.seconds_used(spec, trial, now) / seconds if seconds else 0,
+    }
+    return _known(row)
+
+
+def _attempts(trial: Trial) -> list[Data]:
+    rows = [
+        {
+            "number": past.number,
+            "start": past.start_time and past.start_time.timestamp(),
+            "end": past.end_time.timestamp(),
+            "node": past.node,
+            "reason": past.reason,
+            "message": past.message and printable(past.message),
+        }
+        for past in trial.status.past_attempts or ()
+    ]
+    if attempt := trial.status.attempt:
+        start = attempt.start_time and attempt.start_time.timestamp()
+        waiting = attempt.waiting.to_dict() if attempt.waiting else {}
+        rows.append({"number": attempt.number, "start": start, "node": attempt.node} | waiting)
+    return list(map(_known, rows))
+
+
+def _known(fields: Data) -> Data:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _result(best: Best) -> Data:
     return best.to_dict() | {"failures": best.failures}
 
 
-def _setup_summary(sweep: Sweep) -> str:
-    spec, trainer = sweep.spec, sweep.spec.trainer
+def _setup(spec: SweepSpec) -> str:
+    trainer = spec.trainer
     what = f"{trainer.rllib.algorithm} on {trainer.rllib.env}" if trainer.rllib else trainer.trainable
     if trainer.rllib and (spec.tasks or any(p.name in ("algorithm", "env") for p in spec.parameters)):
         what = "RLlib"
@@ -62,57 +124,53 @@ def _setup_summary(sweep: Sweep) -> str:
     return " · ".join(parts)
 
 
-def _trial_data(sweep: Sweep, trial: Trial, now: datetime) -> dict[str, Any]:
-    status = trial.status
-    return {
-        "index": trial.spec.index,
-        "name": trial.name,
-        "displayName": trial.spec.display_name,
-        "phase": status.phase,
-        "reason": status.reason,
-        "role": "confirmation"
-        if trial.spec.confirmation
-        else trial.spec.parent and f"clone of {trial.spec.parent.trial}",
-        "task": trial.spec.task,
-        "value": status.value,
-        # Comparable across tasks, with higher being better.
-        "merit": sweep.spec.merit(trial),
-        "step": status.step,
-        "seed": trial.spec.seed,
-        "parameters": trial.spec.parameters,
-        "steps": [point.step for point in status.curve],
-        "curve": [float(f"{point.value:.6g}") for point in status.curve],
-        "start": status.start_time and status.start_time.timestamp(),
-        "end": (status.completion_time or now).timestamp(),
-        "seconds": (seconds := status.seconds_run(now)),
-        # On average while it ran.
-        "gpus": gpu_time.seconds_used(sweep.spec, trial, now) / seconds if seconds else 0,
-    }
+def _parameters(spec: SweepSpec, trials: list[Trial]) -> list[Data]:
+    """Each with the scale of its range, if it has one. The spec may have changed since the trials ran."""
+    scales: dict[str, str | None] = {}
+    for parameter in spec.parameters:
+        bounds = parameter.float_range or parameter.int_range
+        logit = parameter.float_range and parameter.float_range.logit
+        scales[parameter.name] = bounds and ("logit" if logit else "log" if bounds.log else "linear")
+    names = dict.fromkeys([*scales, *(name for trial in trials for name in trial.spec.parameters)])
+    return [{"name": name, "scale": scales.get(name)} for name in names]
 
 
-def _ranks(sweep: Sweep, trials: list[Trial]) -> list[float]:
-    """Each trial's rank, from 0 to 1. The sooner one was pruned, the lower it ranks."""
-    keys = [
-        (t.status.step or 0 if t.status.phase == "Pruned" else float("inf"), sweep.spec.merit(t))
-        for t in trials
-    ]
-    ordered = sorted(keys)
-    return [
-        (bisect.bisect_left(ordered, k) + bisect.bisect_right(ordered, k)) / (2 * len(keys)) for k in keys
-    ]
+def _fixed_config(spec: SweepSpec) -> Iterator[tuple[str, Any]]:
+    """Its values by their dotted names, without those that a parameter always replaces."""
+    swept = tuple(f"{parameter.name}." for parameter in spec.parameters if not parameter.when)
+    for task, config in [("", spec.config), *((f" (on {task.name})", task.config) for task in spec.tasks)]:
+        for name, value in _leaves(config, ""):
+            if not f"{name}.".startswith(swept):
+                yield name + task, value
 
 
-def _failures(trials: list[Trial]) -> list[dict[str, Any]]:
-    groups: dict[str, list[Trial]] = {}
+def _leaves(config: Data, prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _leaderboard(spec: SweepSpec, trials: list[Trial]) -> list[Data]:
+    searched: dict[str, list[int]] = {}
     for trial in trials:
-        if trial.status.phase == "Failed":
-            groups.setdefault(trial.status.reason or "Failed", []).append(trial)
-    result = []
-    for reason, failed in sorted(groups.items(), key=lambda entry: -len(entry[1])):
-        distinct = {(t.status.message, *t.status.log_tail[-1:]): t for t in reversed(failed)}
-        examples = [
-            {"trial": t.name, "message": printable(t.status.message or ""), "log": t.status.log_tail}
-            for t in sorted(distinct.values(), key=lambda t: t.spec.index)[:_CAUSES_SHOWN]
-        ]
-        result.append({"reason": reason, "trials": [t.spec.index for t in failed], "examples": examples})
-    return result
+        if not trial.spec.confirmation:
+            searched.setdefault(trial.spec.group_key, []).append(trial.spec.index)
+
+    def fields(row: Row) -> Data:
+        own, result = [trial.spec.index for trial in row.trials], row.result
+        first = row.trials[0].spec
+        others = [] if spec.search.pbt or not first.confirmation else searched.get(first.group_key)
+        return {
+            "state": row.state,
+            "trials": own,
+            "searchTrials": others or None,
+            "mean": result and result.value,
+            "interval": result and result.interval and result.interval.to_dict(),
+            "seeds": row.seeds,
+            "failedSeeds": row.failed_seeds or None,
+            "searchMean": row.search_mean,
+        }
+
+    return [_known(fields(row)) for row in leaderboard(spec, trials)]

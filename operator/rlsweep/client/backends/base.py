@@ -61,8 +61,11 @@ class Backend(Protocol):
 
     def snapshot(self) -> Snapshot: ...
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        """Yield the current state immediately, and then about once a second, forever."""
+    def snapshots(self, eager: bool = False) -> Iterator[Snapshot]:
+        """Yield the current state immediately, and then about once a second, forever.
+
+        With `eager`, also as soon as a Trial changes. A Trial that has not changed stays the same object.
+        """
 
     def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
         """The logs that still exist, each trial's oldest first. A fresh `state` saves reading the Trials."""
@@ -74,7 +77,7 @@ class Backend(Protocol):
         """A local folder with the user's code, if it was stored with the sweep."""
 
     def steer(self, steering: Steering) -> None:
-        """Record in the Sweep's spec that trials are to be stopped or retried."""
+        """Record the request in the Sweep's spec."""
 
     def delete(self, files: bool) -> str | None:
         """Delete the Sweep, its Trials and its logs. Returns where its files remain, if any do."""

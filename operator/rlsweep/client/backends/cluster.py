@@ -19,10 +19,12 @@ from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Log, Snapshot
 from rlsweep.client.backends.pod_logs import INDEX_LABEL, failed_peers, has_run, read_log
 from rlsweep.client.backends.shared_logs import SharedLogs
+from rlsweep.client.backends.watched import Watched
 from rlsweep.client.kube_api import OUTAGE_SECONDS, ClusterError, KubeApi, retry_on_conflict
 from rlsweep.cluster.attempt_list import SHARED_LABEL
 from rlsweep.cluster.kube.resources import CONFIG_MAPS, PODS, SWEEPS, TRIALS, Object
 
+NOT_RESPONDING = "the cluster is not responding"
 _OPERATOR_WAIT_SECONDS = 15
 
 
@@ -53,9 +55,6 @@ class ClusterBackend:
     def beside(self, name: str) -> "ClusterBackend":
         return ClusterBackend(name, self.kube, self._reader_image, self._say)
 
-    def patch(self, spec: Object) -> None:
-        self._call("PATCH", {"spec": spec})
-
     def steer(self, steering: Steering) -> None:
         def edit() -> None:
             body = self._call("GET")
@@ -84,10 +83,18 @@ class ClusterBackend:
     def snapshot(self) -> Snapshot:
         return next(self.snapshots())
 
-    def snapshots(self) -> Iterator[Snapshot]:
-        state, version, last_read = None, "", ""
-        trials: dict[str, Trial] = {}
+    def snapshots(self, eager: bool = False) -> Iterator[Snapshot]:
+        state, last_read = None, ""
         last_reply = time.monotonic()
+
+        def parse(body: Object) -> Trial | None:
+            return Trial.model_validate(body) if _owns(sweep, body) else None
+
+        def current() -> Snapshot:
+            ordered = sorted(trials.items, key=lambda trial: trial.spec.index)
+            return Snapshot(sweep, ordered, no_operator_warning(sweep))
+
+        trials = Watched(self.kube, self.kube.path(TRIALS), parse, self._selector)
         while True:
             try:
                 # Read the Sweep first, so that the Trials are at least as recent as its status.
@@ -95,20 +102,17 @@ class ClusterBackend:
                 sweep, last_read = as_sweep(body), body["metadata"].get("resourceVersion", "")
                 if state and state.sweep.metadata.uid != sweep.metadata.uid:
                     raise ClusterError(404, f"the Sweep {self.name} was deleted, and a new one has its name")
-                if version:
-                    version = self._catch_up(sweep, trials, version)
-                if not version:
-                    bodies, version = self.kube.items(self.kube.path(TRIALS), self._selector)
-                    own = [Trial.model_validate(each) for each in bodies if _owns(sweep, each)]
-                    trials = {trial.name: trial for trial in own}
-                ordered = sorted(trials.values(), key=lambda trial: trial.spec.index)
-                state, last_reply = Snapshot(sweep, ordered, _no_operator_warning(sweep)), time.monotonic()
+                for _ in trials.catch_up():
+                    if eager:
+                        yield current()
+                state, last_reply = current(), time.monotonic()
             except ClusterError as error:
                 if state and error.status == 404 and (last := self._final_snapshot(state, last_read)):
                     yield last
                 if state is None or not error.transient or time.monotonic() - last_reply > OUTAGE_SECONDS:
                     raise
-                state, version = Snapshot(state.sweep, state.trials, "the cluster is not responding"), ""
+                state = Snapshot(state.sweep, state.trials, NOT_RESPONDING)
+                trials.forget()
                 time.sleep(2)
             yield state
 
@@ -185,21 +189,6 @@ class ClusterBackend:
                 "see rlsweep list -A or, for a sweep on this machine, give --dir",
             ) from None
 
-    def _catch_up(self, sweep: Sweep, trials: dict[str, Trial], version: str) -> str:
-        """Apply one second of watch events. Returns the new version, or "" if a new list is needed."""
-        query = {"labelSelector": self._selector, "resourceVersion": version, "allowWatchBookmarks": "true"}
-        chunks = self.kube.stream(self.kube.path(TRIALS), 30, watch="true", timeoutSeconds=1, **query)
-        for event in map(json.loads, b"".join(chunks).splitlines()):
-            body = event["object"]
-            if event["type"] == "ERROR":
-                return ""
-            version = body["metadata"]["resourceVersion"]
-            if event["type"] == "DELETED":
-                trials.pop(body["metadata"]["name"], None)
-            elif _owns(sweep, body):
-                trials[body["metadata"]["name"]] = Trial.model_validate(body)
-        return version
-
     def _final_snapshot(self, state: Snapshot, version: str) -> Snapshot | None:
         """The Sweep's final state, from a watch, since a short TTL can delete it between two reads."""
         query = {"fieldSelector": f"metadata.name={self.name}", "resourceVersion": version}
@@ -215,7 +204,7 @@ def _owns(sweep: Sweep, body: Object) -> bool:
     return any(owner["uid"] == sweep.metadata.uid for owner in body["metadata"].get("ownerReferences", []))
 
 
-def _no_operator_warning(sweep: Sweep) -> str | None:
+def no_operator_warning(sweep: Sweep) -> str | None:
     made = sweep.metadata.creation_timestamp
     waited = (datetime.now(UTC) - made).total_seconds() if made else 0
     if sweep.status.observed_generation is None and waited > _OPERATOR_WAIT_SECONDS:

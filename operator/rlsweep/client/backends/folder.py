@@ -1,7 +1,6 @@
 """A sweep in a run folder."""
 
 import contextlib
-import fcntl
 import functools
 import re
 import time
@@ -11,10 +10,11 @@ from pathlib import Path
 from rlsweep.api.loading import BadInput
 from rlsweep.api.steering import Steering
 from rlsweep.api.sweep import Sweep
+from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import FilesNotHere, Log, Snapshot
 from rlsweep.local.run_folder import RunFolder
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS, _EAGER_SECONDS = 0.5, 0.2
 _LOG_NAME = re.compile(r"(.+-\d+?)(?:-a(\d+))?")
 
 
@@ -45,26 +45,28 @@ class FolderBackend:
         return FolderBackend(Path(name).name, self.folder.path.parent)
 
     def snapshot(self) -> Snapshot:
-        # Check this first: if the run ends before the read below, it has already stored everything.
-        running = self._running()
-        state = Snapshot(self.sweep(), self.folder.read_trials())
-        if running or state.ended:
+        return next(self.snapshots())
+
+    def snapshots(self, eager: bool = False) -> Iterator[Snapshot]:
+        known: dict[object, Trial] = {}
+        seen = None
+        while True:
+            # Check this first: if the run ends before the reads below, it has already stored everything.
+            running, sweep = self.folder.is_running, self.sweep()
+            # A run writes sweep.json after every batch of Trials.
+            version = (running, sweep, (self.folder.path / "sweep.json").stat().st_mtime_ns)
+            if version != seen:
+                state, seen = self.state_of(sweep, self.folder.read_trials(known), running), version
+            yield state
+            time.sleep(_EAGER_SECONDS if eager else _POLL_SECONDS)
+
+    def state_of(self, sweep: Sweep, trials: list[Trial], running: bool) -> Snapshot:
+        if (state := Snapshot(sweep, trials)).ended or running:
             return state
         trouble = (
             f"no rlsweep process is running this sweep; run its file again, or rlsweep run {self.folder.path}"
         )
-        return Snapshot(state.sweep, state.trials, trouble, abandoned=True)
-
-    def snapshots(self) -> Iterator[Snapshot]:
-        state, seen = self.snapshot(), None
-        while True:
-            yield state
-            time.sleep(_POLL_SECONDS)
-            # A run writes sweep.json after every batch of Trials.
-            self.sweep()
-            version = ((self.folder.path / "sweep.json").stat().st_mtime_ns, self._running())
-            if version != seen:
-                state, seen = self.snapshot(), version
+        return Snapshot(sweep, trials, trouble, abandoned=True)
 
     def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
         found = []
@@ -109,17 +111,8 @@ class FolderBackend:
     def _read(self, file: Path, follow: bool) -> Iterator[bytes]:
         with file.open("rb") as log:
             while True:
-                last = not follow or file.with_suffix(".exit").exists() or not self._running()
+                last = not follow or file.with_suffix(".exit").exists() or not self.folder.is_running
                 yield from iter(lambda: log.read(64 * 1024), b"")
                 if last:
                     return
                 time.sleep(0.2)
-
-    def _running(self) -> bool:
-        # A run waits for this lock, so holding it briefly cannot make a run fail.
-        try:
-            with (self.folder.path / ".attempts.lock").open("rb") as lock:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False

@@ -13,7 +13,7 @@ from rlsweep.api.loading import BadInput
 from rlsweep.api.scoring import MetricSpec
 from rlsweep.client.best import metric_spec_for
 from rlsweep.client.compare import figure, page, tables
-from rlsweep.client.compare.curves import ENV_STEPS, METRICS_FOR, STEP, TIME, Curve, curve_of, metric_for
+from rlsweep.client.compare.curves import Curve, curve_of, metric_for
 from rlsweep.client.compare.entries import Entry, configurations, winners
 from rlsweep.client.compare.lineage import earlier_reports
 from rlsweep.client.compare.results import needs_reports, results_of
@@ -21,6 +21,7 @@ from rlsweep.client.extras import require
 from rlsweep.client.handle import SweepHandle, backend_of
 from rlsweep.client.history import reports_of
 from rlsweep.client.rows import csv_bytes, data_frame
+from rlsweep.client.series import ENV_STEPS, METRICS_FOR, STEP, TIME
 from rlsweep.metrics.trial_warnings import never_reported
 
 if TYPE_CHECKING:
@@ -69,13 +70,26 @@ class Comparison:
     def latex(self) -> str:
         return tables.latex(self.results)
 
+    @property
+    def metrics(self) -> list[str]:
+        """The names of those that the compared trials have reported."""
+        return sorted(
+            {name for entry in self._entries for trial in entry.trials for name in trial.status.metrics}
+        )
+
+    def axes(self, x: str | None = None, y: str | None = None) -> tuple[str, str]:
+        """The axes of `curves`, with the defaults filled in."""
+        y = y or self.results.metric_spec.metric
+        self._read_reports([name for name in (x, y) if name and name not in METRICS_FOR])
+        return x or (ENV_STEPS if self._all_have(ENV_STEPS) else STEP), y
+
     def curves(self, x: str | None = None, y: str | None = None, smooth: int = 1) -> list[Curve]:
         """The metric `y` against `x`, which is env-steps, time, step or any metric.
 
         By default, the compared metric against env steps if all trials report those, or else against steps.
         `smooth` averages that many reports.
         """
-        x, y = self._axes(x, y)
+        x, y = self.axes(x, y)
         found = []
         for entry in self._entries:
             if entry.earlier is None:
@@ -91,13 +105,10 @@ class Comparison:
                 elif found or self._has(entry, y):
                     self._say(f"{entry.label} has no curve of {y} against {x} on {task}")
         if not found:
-            reported = {
-                name for entry in self._entries for trial in entry.trials for name in trial.status.metrics
-            }
             missing = y if not any(self._has(entry, y) for entry in self._entries) else x
             if missing == ENV_STEPS:
                 raise BadInput("the trials report no env steps; name their metric, or step, with -x")
-            raise BadInput(never_reported(missing, reported - {missing}))
+            raise BadInput(never_reported(missing, {*self.metrics} - {missing}))
         if x == TIME and not self._all_have(TIME):
             self._say("some trials report no time, so their running time is spread evenly over their steps")
         return found
@@ -127,7 +138,7 @@ class Comparison:
                 self.latex() if suffix == ".tex" else json.dumps(self.to_dict(), indent=2) + "\n"
             ).encode()
         require("a figure", "analysis", "matplotlib")
-        x, y = self._axes(x, y)
+        x, y = self.axes(x, y)
         labels = [entry.label for entry in self._entries]
         drawn = figure.draw(
             self.curves(x, y, smooth), labels, x, y, suffix[1:] if suffix in _FIGURES else "svg"
@@ -135,11 +146,6 @@ class Comparison:
         smoothed = f", each averaged over {smooth} reports" if smooth > 1 else ""
         caption = f"{y} against {x}: the mean over seeds{smoothed}, with Student's 95% interval."
         return drawn if suffix in _FIGURES else page.render(self.results, drawn, caption).encode()
-
-    def _axes(self, x: str | None, y: str | None) -> tuple[str, str]:
-        y = y or self.results.metric_spec.metric
-        self._read_reports([name for name in (x, y) if name and name not in METRICS_FOR])
-        return x or (ENV_STEPS if self._all_have(ENV_STEPS) else STEP), y
 
     def _all_have(self, axis: str) -> bool:
         return all(

@@ -6,10 +6,11 @@ from statistics import fmean
 from rlsweep.api import reasons
 from rlsweep.api.trial import Provenance, Trial
 from rlsweep.client.backends.folder import FolderBackend
-from rlsweep.client.compare.curves import ENV_STEPS, STEP, metric_for
+from rlsweep.client.compare.curves import metric_for
 from rlsweep.client.compare.entries import Entry
 from rlsweep.client.continuation import PICKED, configurations_tried, trials_left_out
 from rlsweep.client.launching import uses_own_code
+from rlsweep.client.series import ENV_STEPS, STEP
 from rlsweep.local.code_record import differing_files
 
 # Trials overshoot a limit by part of a step, so lengths within this factor count as equal.

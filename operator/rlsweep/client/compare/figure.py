@@ -6,7 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from rlsweep.client.compare.curves import ENV_STEPS, TIME, Curve
+from rlsweep.client.compare.curves import Curve
+from rlsweep.client.series import ENV_STEPS, TIME
 from rlsweep.metrics.lines import printable
 
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.

@@ -23,7 +23,7 @@ def render(results: Results, svg: bytes, caption: str) -> str:
     ]
     return Template((assets / "comparison.html").read_text("utf-8")).substitute(
         title=escape(" and ".join(dict.fromkeys(entry.sweep for entry in results.entries))),
-        style=(assets / "report.css").read_text("utf-8"),
+        style=(assets / "style.css").read_text("utf-8"),
         metric=escape(tables.title(results)),
         warnings=_paragraphs([f"Warning: {warning}." for warning in results.warnings], "trouble"),
         scores=_table(*tables.score_table(results)),

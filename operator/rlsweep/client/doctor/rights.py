@@ -29,7 +29,7 @@ def check_rights(kube: KubeApi) -> Check:
     lacking = {}
     for purpose, needs in _NEEDS.items():
         denied = {
-            resource: [verb for verb in verbs.split() if not _allowed(kube, verb, resource)]
+            resource: [verb for verb in verbs.split() if not allowed(kube, verb, resource)]
             for resource, verbs in needs.items()
         }
         if any(denied.values()):
@@ -44,7 +44,7 @@ def check_rights(kube: KubeApi) -> Check:
     return Check("rights", "warning", f"you may run sweeps, but {missing}; {cure}")
 
 
-def _allowed(kube: KubeApi, verb: str, name: str) -> bool:
+def allowed(kube: KubeApi, verb: str, name: str, target: str = "") -> bool:
     resource, _, subresource = name.partition("/")
     attributes = {
         "namespace": kube.namespace,
@@ -52,6 +52,7 @@ def _allowed(kube: KubeApi, verb: str, name: str) -> bool:
         "group": _GROUPS.get(resource, ""),
         "resource": resource,
         "subresource": subresource,
+        "name": target,
     }
     review = kube.request("POST", _REVIEWS.path(None), {"spec": {"resourceAttributes": attributes}})
     return bool(review["status"]["allowed"])

@@ -3,7 +3,6 @@
 import re
 
 from rlsweep.api.sweep import SweepSpec
-from rlsweep.cli.text import number
 from rlsweep.metrics.reports import MARKER, BadReport, parse_note, parse_report
 
 _SHOWN = 6
@@ -59,4 +58,4 @@ class ReadableLog:
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else number(value)
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e15 else f"{value:.6g}"
