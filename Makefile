@@ -62,6 +62,7 @@ test-cluster: bytecode
 bench: setup
 	benchmarks/offline.sh $(BIN)/python benchmarks/local.py
 	benchmarks/offline.sh $(BIN)/python benchmarks/scale/measure.py
+	benchmarks/offline.sh $(BIN)/python benchmarks/ui.py
 	tests/cluster.sh up
 	tests/cluster.sh run $(BIN)/python benchmarks/pods.py && tests/cluster.sh run $(BIN)/python benchmarks/quota.py \
 	  && tests/cluster.sh run $(BIN)/python benchmarks/scripts.py && tests/cluster.sh run $(BIN)/python benchmarks/shared_pods.py \

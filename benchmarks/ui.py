@@ -59,7 +59,7 @@ def made_up(index: int, value: float | None = None) -> Trial:
     status |= {"startTime": start, "attempts": 1}
     if index < COUNT - RUNNING:
         end = start + timedelta(minutes=6)
-        status |= {"phase": "Succeeded", "completionTime": end, "runningSeconds": 360}
+        status |= {"phase": "Succeeded", "completionTime": end, "runningSeconds": 360, "gpuSeconds": 360}
         status |= {"pastAttempts": [{"number": 1, "startTime": start, "endTime": end}]}
     else:
         attempt = {"number": 1, "template": "", "creationTime": start, "startTime": start}
@@ -143,43 +143,51 @@ def changing(store: Callable[[Trial], None]) -> Iterator[None]:
 
 
 def seconds_until(page: Page, selector: str, start: float) -> float:
-    """Until the frame after the one in which the page has it."""
+    """Until the browser draws the first frame that has it."""
     page.evaluate(
         """async (selector) => {
-          while (!document.querySelector(selector)) await new Promise((done) => setTimeout(done, 10));
-          await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+          do await new Promise(requestAnimationFrame);
+          while (!document.querySelector(selector));
         }""",
         selector,
     )
     return time.monotonic() - start
 
 
+@contextlib.contextmanager
+def started(browser: Browser, options: list[str]) -> Iterator[tuple[Page, str, int]]:
+    """A new page with nothing cached, and the URL and the process id of a new server."""
+    command = [str(Path(sys.executable).with_name("rlsweep")), "ui", "--no-browser", *options]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server,
+        browser.new_page(viewport={"width": 1400, "height": 900}) as page,
+    ):
+        try:
+            yield page, server.stdout.readline().strip() if server.stdout else "", server.pid
+        finally:
+            server.terminate()
+
+
 def one_round(browser: Browser, place: Place) -> dict[str, float]:
     options, store, lists = place
-    command = [str(Path(sys.executable).with_name("rlsweep")), "ui", "--no-browser", *options]
     figures = {}
-    with contextlib.ExitStack() as stack:
-        server = stack.enter_context(
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+
+    def opened(how: str, go: Callable[[], object]) -> None:
+        start = time.monotonic()
+        go()
+        figures[f"{how}: winner and tables, s"] = seconds_until(page, "#trials tbody a", start)
+        figures[f"{how}: curves, s"] = seconds_until(page, "#curves .js-line", start)
+        page.wait_for_selector("#timeline .bars", state="attached")
+
+    with changing(store), started(browser, options) as (page, url, _):
+        opened(
+            "opened by its URL on a new server", lambda: page.goto(f"{url}#sweep=big", wait_until="commit")
         )
-        stack.callback(server.terminate)
-        page = stack.enter_context(browser.new_page(viewport={"width": 1400, "height": 900}))
-        stack.enter_context(changing(store))
-        url = server.stdout.readline().decode().strip() if server.stdout else ""
-
-        def opened(how: str, go: Callable[[], object]) -> None:
-            start = time.monotonic()
-            go()
-            figures[f"{how}: winner and tables, s"] = seconds_until(page, "#trials tbody a", start)
-            figures[f"{how}: curves, s"] = seconds_until(page, "#curves .js-line", start)
-            page.wait_for_selector("#timeline .bars", state="attached")
-
+    with changing(store), started(browser, options) as (page, url, pid):
         page.goto(url)
-        link = page.get_by_role("link", name="big")
-        link.wait_for()
-        # As long as it takes to find the sweep in the list.
+        (link := page.get_by_role("link", name="big")).wait_for()
         time.sleep(1)
-        opened("first opened from the list", link.click)
+        opened("opened after a second on the list", link.click)
         opened("reloaded", lambda: page.reload(wait_until="commit"))
         time.sleep(3)
 
@@ -199,7 +207,7 @@ def one_round(browser: Browser, place: Place) -> dict[str, float]:
         start = time.monotonic()
         page.fill("#filter", "score>300")
         figures["a filter shows in the tables, s"] = seconds_until(page, ".selection.active", start)
-        status = Path(f"/proc/{server.pid}/status").read_text()
+        status = Path(f"/proc/{pid}/status").read_text()
         figures["the server's peak memory, MiB"] = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
     return figures
 

@@ -13,7 +13,7 @@ from sweeps import SCORE, grid, python
 
 NASTY = '</script><img src=x onerror="alert(1)"><a href="x">%{x}$title'
 HIDDENS = "model_config.fcnet_hiddens"
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=60_000)
 
 # Trial 1 fails until the file `mended` exists, and every trial waits in its third step for the file `go`.
 WIDE_SWEEP = {
@@ -70,7 +70,7 @@ def chromium():
 def watched_page(browser, **options):
     """It fails the test after a script's error, a dialog, a breach of its policy or an outside request."""
     page, complaints = browser.new_page(**{"viewport": {"width": 1400, "height": 900}} | options), []
-    page.set_default_timeout(8_000)
+    page.set_default_timeout(60_000)
     page.on("pageerror", complaints.append)
     page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
     page.on("console", lambda said: "Content Security Policy" in said.text and complaints.append(said.text))

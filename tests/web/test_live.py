@@ -65,7 +65,7 @@ def test_sweeps_are_compared_by_keyboard_with_the_figures_of_compare(page, runs)
         until(lambda: drawn(page, "#curves").locator(".plot").evaluate(means) == [[-1, -2, -3]] * 2)
         page.get_by_label("Score by").fill("scor")
         page.keyboard.press("Enter")
-        expect(page.locator("header .trouble")).to_contain_text("score")
+        expect(page.locator("header")).to_contain_text("did you mean score")
 
 
 def test_a_lost_connection_is_shown_and_recovers(page, runs, tmp_path):

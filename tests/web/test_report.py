@@ -193,7 +193,7 @@ def test_failures_are_grouped_by_cause_and_each_trial_shows_its_own(show):
     page = show(trials, parameters=grid(x=range(17)), objective=SCORE)
     causes = page.locator("#failures summary").all_text_contents()
     assert causes == [
-        f"Error in 13 trials: {full.format(0)}",
+        f"Error in 13 trials, such as: {full.format(0)}",
         *(f"Error in 1 trial: exited with code {end}" for end in others),
     ]
     page.locator("#failures summary").first.press("Enter")

@@ -1,5 +1,6 @@
 """`rlsweep ui`."""
 
+import gc
 from typing import Any
 
 import click
@@ -21,6 +22,8 @@ def ui(**options: Any) -> None:
     """
     from rlsweep.server import serving
 
+    # Reading a large sweep makes millions of objects that stay, and would start a collection every 700.
+    gc.set_threshold(100_000)
     with serving.ui(**options) as served:
         show(served.url)
         say("Whoever has this URL can act as you from this machine. Ctrl-C stops the UI, but not the sweeps.")

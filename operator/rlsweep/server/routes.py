@@ -1,5 +1,6 @@
 """The UI's URLs. A page asks for changes a few times a second, and each answer comes from memory."""
 
+import contextlib
 import secrets
 from typing import Any, TypeVar
 
@@ -23,7 +24,6 @@ from rlsweep.web import page
 from rlsweep.web.page_data import Data, summary
 
 _Body = TypeVar("_Body", bound=Input)
-_DAY = 24 * 3600
 
 
 class _Curves(Input):
@@ -42,13 +42,30 @@ def add_page(app: Flask, token: str) -> None:
 
     @app.get("/scripts/<path:name>.js")
     def script(name: str) -> Response:
-        return send_file(scripts.get(name) or abort(404), "text/javascript", max_age=_DAY)
+        content = (scripts.get(name) or abort(404)).read_bytes()
+        # With this hint, Chrome compiles Plotly on another thread, which halves the time for which it blocks.
+        hint = b"//# allFunctionsCalledOnLoad\n" * (name == "plotly")
+        return Response(
+            hint + content, mimetype="text/javascript", headers={"Cache-Control": "max-age=86400"}
+        )
 
 
 def add_api(app: Flask, source: Source, kept: Kept) -> None:
-    def feed() -> SweepFeed:
-        sweep_id = request.args["sweep"]
+    def feed(sweep_id: str = "") -> SweepFeed:
+        sweep_id = sweep_id or request.args["sweep"]
         return kept.get(("sweep", sweep_id), lambda: SweepFeed(source, sweep_id))
+
+    def listing() -> Data:
+        follower = kept.get("sweeps", lambda: Follower(source.listings))
+        found = follower.wait(PATIENCE_SECONDS)
+        rows = None if found is None else [_listed(*entry) for entry in found.items()]
+        # While the browser starts or the user reads the list, the sweep that they most likely want is read.
+        if readable := [row for row in rows or () if "phase" in row]:
+            with contextlib.suppress(BadInput):
+                feed(max(readable, key=lambda row: (row["phase"] == "Running", row["created"] or 0))["id"])
+        return {"sweeps": rows, "firstStep": source.first_step, "problem": problem_of(follower)}
+
+    Job(lambda _: listing())
 
     def trial_index() -> int:
         return request.args.get("trial", -1, type=int)
@@ -68,10 +85,7 @@ def add_api(app: Flask, source: Source, kept: Kept) -> None:
 
     @app.get("/api/sweeps")
     def sweeps() -> Response:
-        follower = kept.get("sweeps", lambda: Follower(source.listings))
-        listing = follower.wait(PATIENCE_SECONDS)
-        rows = None if listing is None else [_listed(*entry) for entry in listing.items()]
-        return _json({"sweeps": rows, "firstStep": source.first_step, "problem": problem_of(follower)})
+        return _json(listing())
 
     @app.get("/api/sweep")
     def sweep() -> Response:

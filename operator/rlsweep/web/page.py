@@ -50,7 +50,7 @@ def report_page(sweep: Sweep, trials: list[Trial]) -> str:
 
 def live_page(urls: Mapping[str, str], nonce: str) -> str:
     """`urls` says where the server has each of the `scripts`."""
-    first = (url for name, url in urls.items() if name not in ("plotly", "report"))
+    first = (url for name, url in urls.items() if name != "report")
     extra = "\n".join(f'<link rel="modulepreload" href="{html.escape(url)}">' for url in first)
     return _page("rlsweep", _LIVE_POLICY.format(nonce=nonce), nonce, urls, extra, "live/main")
 

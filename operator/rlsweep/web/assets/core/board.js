@@ -2,6 +2,7 @@
 import { element } from "core/dom";
 
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
 let pressedAt = 0;
 addEventListener("pointerdown", () => { pressedAt = Date.now(); }, true);
@@ -32,6 +33,7 @@ export function board(views) {
 
   const inSight = ({ node: card }) => ((box) => box.bottom > -100 && box.top < innerHeight + 100)(card.getBoundingClientRect());
   const redraw = (card) => { Object.assign(card, { stale: true, restsUntil: 0 }); work(); };
+  const redrawNow = (card) => card.view.update(context, () => redrawNow(card));
 
   async function work() {
     if (working) return;
@@ -39,7 +41,7 @@ export function board(views) {
     node.ariaBusy = "true";
     try {
       for (;;) {
-        await sleep(0);
+        await painted();
         await pointerReleased();
         const due = cards.filter((card) => node.isConnected && card.stale && !card.node.hidden && (!card.drawn || inSight(card)));
         if (!due.length) break;
@@ -65,7 +67,7 @@ export function board(views) {
     for (const card of cards) {
       card.node.hidden = card.view.shown ? !card.view.shown(context) : false;
       if (card.view.slow) Object.assign(card, { stale: true }, byUser && { restsUntil: 0 });
-      else if (!card.node.hidden) card.view.update(context, () => card.view.update(context));
+      else if (!card.node.hidden) redrawNow(card);
     }
     work();
   }

@@ -59,14 +59,20 @@ export function cut(text, longest) {
   return text.length > longest ? `${text.slice(0, longest - 1 - half)}…${text.slice(-half)}` : text;
 }
 
+// The part of a text around the first character in which it differs from the others.
+function whereItDiffers(text, others, longest) {
+  let at = 0;
+  while (at < text.length && others.every((other) => other[at] === text[at])) at += 1;
+  const start = Math.max(0, at - 4), end = start + longest - 2;
+  return `${start ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+}
+
 // Short labels for different values, which all differ too.
 export function distinctLabels(values, longest) {
   const differ = (texts) => new Set(texts).size === texts.length;
-  const forms = [(value) => shown(value), (value) => shown(value, 8), exactly, keyOf].map((text) => values.map(text));
-  const whole = forms.find(differ);
-  let shared = 0;
-  while (whole.length > 1 && whole.every((text) => shared < text.length && text[shared] === whole[0][shared])) shared += 1;
-  const tails = whole.map((text) => (shared > 3 ? `…${text.slice(shared - 2)}` : text));
-  const short = [whole, tails].map((texts) => texts.map((text) => cut(text, longest))).find(differ);
-  return short ?? tails.map((text, at) => `${cut(text, longest - 4)} #${at + 1}`);
+  const whole = [(value) => shown(value), (value) => shown(value, 8), exactly, keyOf].map((text) => values.map(text)).find(differ);
+  const alike = Map.groupBy(whole, (text) => cut(text, longest));
+  const labels = whole.map((text) => ((others) => (others.length > 1 ? whereItDiffers(text, others, longest) : cut(text, longest)))(alike.get(cut(text, longest))));
+  const same = Map.groupBy(labels, String);
+  return labels.map((label, at) => (same.get(label).length > 1 ? `${cut(label, longest - 4)} #${at + 1}` : label));
 }

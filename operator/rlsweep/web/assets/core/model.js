@@ -26,6 +26,20 @@ function parameterField({ name, scale }, trials) {
   return field(name, read, { scale, text: (value) => shown(value, digits), varies: values.some((value) => keyOf(value) !== first) });
 }
 
+// For a configuration that the planner has not ranked, since it still runs or was cut short.
+function scoreSoFar(trials, sign) {
+  const scored = trials.filter((trial) => !gaveNoScore(trial) && trial.value !== undefined);
+  if (!scored.length) return undefined;
+  return { value: (sign * scored.reduce((sum, trial) => sum + trial.merit, 0)) / scored.length, step: Math.min(...scored.map((trial) => trial.step)) };
+}
+
+// Running ones come first. Of the others, one that was pruned later ranks higher.
+function unrankedOrder(a, b, sign) {
+  const keys = ({ state, soFar }) => [state === "Running", Boolean(soFar), state === "Running" ? 0 : soFar?.step ?? 0, sign * (soFar?.value ?? 0)];
+  const [first, second] = [keys(a), keys(b)];
+  return second.map((key, at) => key - first[at]).find(Boolean) ?? 0;
+}
+
 export function modelOf(sweep, trials, now) {
   const sign = sweep.objective?.mode === "Min" ? -1 : 1;
   const parameters = sweep.parameters.map((each) => parameterField(each, trials));
@@ -48,8 +62,8 @@ export function modelOf(sweep, trials, now) {
     const [own, earlier] = [row.trials, row.searchTrials ?? []].map((indexes) => indexes.map((index) => byIndex.get(index)));
     const full = { ...row, trials: own, all: [...own, ...earlier], rank: row.mean === undefined ? undefined : ++rank };
     for (const trial of full.all) rowOf.set(trial, full);
-    return full;
-  });
+    return full.rank ? full : Object.assign(full, { soFar: scoreSoFar(own, sign) });
+  }).sort((a, b) => (a.rank || b.rank ? (a.rank ?? Infinity) - (b.rank ?? Infinity) : unrankedOrder(a, b, sign)));
   const varied = parameters.filter((each) => each.varies), hasTasks = sweep.tasks.length > 0;
   return {
     sweep, trials, now, sign, byIndex, rows, rowOf, parameters, varied,
@@ -67,10 +81,5 @@ export function settings(fields, trial) {
 
 export const rowName = (row) => (row.rank ? `#${row.rank}` : `trial ${row.trials[0].index}`);
 
-// The planner's order. Until a row has a result, it goes by its trials' scores so far.
-export function bestFirst(model) {
-  const merit = (row) => Math.max(-Number.MAX_VALUE, ...row.trials.filter((trial) => !gaveNoScore(trial)).map((trial) => trial.merit ?? -Number.MAX_VALUE));
-  const unranked = model.rows.filter((row) => !row.rank).map((row) => [merit(row), row]).sort(([a], [b]) => b - a);
-  const first = model.rowOf.get(model.winner);
-  return [...new Set([...(first ? [first] : []), ...model.rows.filter((row) => row.rank), ...unranked.map(([, row]) => row)])];
-}
+// The best so far may be a trial that still runs, and so has no rank.
+export const bestFirst = (model) => [...new Set([model.rowOf.get(model.winner), ...model.rows].filter(Boolean))];

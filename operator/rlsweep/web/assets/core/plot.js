@@ -10,10 +10,10 @@ export const seriesColour = (at) => colour(`series-${at % SERIES}`);
 export const plotText = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
 export const hoverText = (lines) => lines.map((line) => plotText(line.slice(0, 90))).join("<br>");
 
-// Joins many lines into one trace, with gaps between them. A trace for each would take seconds to draw.
-export function joinedTrace(lines, style) {
-  const points = (axis) => lines.flatMap((line) => [...line[axis], null]);
-  return { mode: "lines", x: points(0), y: points(1), hoverinfo: "skip", ...style };
+// Many lines as one shape, since a trace for each would take seconds to draw. A line of one point is a dot.
+export function shapeOf(lines, line, opacity = 1) {
+  const path = lines.map(([xs, ys]) => `M${xs[0]},${ys[0]}${xs.map((x, at) => `L${x},${ys[at]}`).join("")}`).join("");
+  return path ? [{ type: "path", layer: "between", path, line, opacity }] : [];
 }
 
 export function resetZoomButton(key) {

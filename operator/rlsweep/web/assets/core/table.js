@@ -22,10 +22,10 @@ export function dataTable(key, { noun, pageLength, rowClass = () => "" }) {
 
   function create() {
     table?.destroy(true);
-    const heads = columns.map((column) => element("th", { scope: "col" }, breakable(column.title)));
+    const heads = columns.map((column) => element("th", { scope: "col", style: `min-width: ${Math.min(column.title.length / 2, 13) + 4}ch` }, breakable(column.title)));
     node.replaceChildren(element("table", {}, element("thead", {}, element("tr", {}, heads))));
     table = new DataTable(node.firstChild, {
-      autoWidth: false, searching: false, orderMulti: false, orderClasses: false, pageLength, order: [],
+      autoWidth: false, searching: false, orderMulti: false, orderClasses: false, orderDescReverse: false, pageLength, order: [],
       layout: { topStart: null, topEnd: null, bottomStart: "info", bottomEnd: { paging: { firstLast: false, buttons: 5 } } },
       language: { info: `_START_ to _END_ of _TOTAL_ ${noun}`, infoEmpty: "", emptyTable: `No ${noun} match the selection.` },
       createdRow: (row, data) => { row.className = rowClass(data); },

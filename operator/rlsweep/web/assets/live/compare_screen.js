@@ -1,7 +1,7 @@
 // Several sweeps side by side, with the figures of `rlsweep compare`.
 import { board } from "core/board";
 import { button, element, empty, fill, labelled, note, plainTable, setOptions, trouble } from "core/dom";
-import { clock, counted, exactly, sentence } from "core/format";
+import { clock, counted, sentence, shown } from "core/format";
 import { draw, plotText, resetZoomButton, SERIES, seriesColour } from "core/plot";
 import { change, state } from "core/state";
 import { call } from "live/api";
@@ -14,7 +14,7 @@ function tableView(id, title, width, content) {
 
 function parametersTable({ entries }) {
   const names = [...new Set(entries.flatMap((entry) => Object.keys(entry.parameters)))];
-  return plainTable(["", ...entries.map((entry) => entry.label)], names.map((name) => [name, ...entries.map((entry) => exactly(entry.parameters[name]))]));
+  return plainTable(["", ...entries.map((entry) => entry.label)], names.map((name) => [name, ...entries.map((entry) => shown(entry.parameters[name], 6))]));
 }
 
 function comparedCurves() {
@@ -83,5 +83,5 @@ export function compareScreen(root, sweeps) {
   root.replaceChildren(element("header", {}, element("div", { className: "title" }, element("h1", {}, sweeps.join(sweeps.length > 2 ? ", " : " and ")),
     element("div", { className: "controls" }, labelled("Score by", metric), Object.assign(mode, { ariaLabel: "Mode" }), again)), status), cards.node);
   changed();
-  return { ask: () => call("comparison", {}, question()), take, isEmpty: () => false, changed, close: cards.close };
+  return { ask: () => call("comparison", {}, question()), take, isEmpty: () => false, frozen: true, changed, close: cards.close };
 }

@@ -18,11 +18,11 @@ let screen = null, shown = null;
 
 function showConnection(problem, heardAt) {
   light.className = problem ? "lost" : "";
-  fill(light, problem ? "Not live" : "Live");
+  fill(light, problem ? "Not live" : screen.frozen ? "Connected" : "Live");
   fill(banner, problem && `${sentence(problem)} ${heardAt ? `This page is as of ${clock(heardAt / 1000)}, and keeps trying.` : "This page keeps trying."}`);
 }
 
-// A screen has `ask`, `take(answer)`, `isEmpty`, `changed` for a new URL, and may have `close`.
+// A screen has `ask`, `take(answer)`, `isEmpty`, `changed` for a new URL, and may have `close`. A `frozen` one shows one moment.
 async function follow(own) {
   for (let heardAt = null; screen === own;) {
     let problem = null, answer = null;
@@ -61,5 +61,5 @@ document.body.prepend(element("nav", {}, element("a", { href: "#", className: "b
 addEventListener("hashchange", route);
 route();
 call("place").then((answer) => fill(place, answer.place), () => {});
-// While the server reads the sweep.
-setTimeout(() => import("plotly").catch(() => {}), 30);
+// Loading Plotly keeps the browser busy, so a sweep's page shows its tables first.
+if (!state().has("sweep")) setTimeout(() => import("plotly").catch(() => {}), 100);

@@ -4,7 +4,7 @@ import { element, fill, labelled, note, setOptions, trouble } from "core/dom";
 import { counted, cut, sentence } from "core/format";
 import { band, smoothed, thinned } from "core/lines";
 import { bestFirst, gaveNoScore, rowName, settings } from "core/model";
-import { colour, draw, hoverText, joinedTrace, plotText, resetZoomButton, seriesColour } from "core/plot";
+import { colour, draw, hoverText, plotText, resetZoomButton, seriesColour, shapeOf } from "core/plot";
 import { togglePicked } from "core/selection";
 import { change, state } from "core/state";
 
@@ -54,21 +54,24 @@ function groupTraces(group, at, lineOf, together) {
   const { rest, ...mean } = band(whole.map(lineOf)), left = group.trials.filter(gaveNoScore);
   group.detail = `mean of ${counted(whole.length, "seed")}${left.length ? `, without ${left.length} that failed or stopped` : ""}`;
   return [
-    joinedTrace([...rest, ...left.map(lineOf)], { line: { color: tint, width: 1, dash: "dot" } }),
+    ...[...rest, ...left.map(lineOf)].map(([x, y]) => ({ x, y, mode: "lines", hoverinfo: "skip", line: { color: tint, width: 1, dash: "dot" } })),
     ...bandTraces(mean, tint, width, { text: `${group.name}, ${group.detail}`, meta: group.trials.map((trial) => trial.index) }),
   ];
 }
 
-function crowdTraces(model, trials, lineOf, tint) {
-  const points = Math.max(8, Math.floor(16_000 / (trials.length + 1)));
+// The trials without a colour: a shape with their lines, and a trace with their ends, which answer to the pointer.
+function crowd(model, trials, lineOf, tint) {
+  const points = Math.max(8, Math.floor(24_000 / (trials.length + 1))), many = trials.length > 300;
   const ends = (axis) => trials.map((trial) => lineOf(trial)[axis].at(-1));
-  const opacity = Math.max(0.2, Math.min(0.8, 40 / (trials.length + 1)));
-  return [joinedTrace(trials.map((trial) => thinned(lineOf(trial), points)), { line: { color: tint, width: 1 }, opacity }), {
-    // Among hundreds, the marks would hide the lines. They still answer to the pointer.
-    x: ends(0), y: ends(1), mode: trials.length > 300 ? "none" : "markers", hoverinfo: "x+y+text", customdata: trials.map((trial) => trial.index),
-    marker: { color: tint, size: 5, symbol: trials.map((trial) => (trial.phase === "Pruned" || trial.phase === "Failed" ? "x" : "circle")) },
-    text: trials.map((trial) => hoverText([`trial ${trial.index}, ${trial.phase.toLowerCase()}`, ...(trials.length > 300 ? [] : settings(model.varied, trial))])),
-  }];
+  const opacity = Math.max(0.3, Math.min(0.8, 40 / (trials.length + 1)));
+  return {
+    shapes: shapeOf(trials.map((trial) => thinned(lineOf(trial), points)), { color: tint, width: 1 }, opacity),
+    trace: {
+      x: ends(0), y: ends(1), mode: many ? "none" : "markers", hoverinfo: "x+y+text", customdata: trials.map((trial) => trial.index),
+      marker: { color: tint, size: 5, symbol: trials.map((trial) => (trial.phase === "Pruned" || trial.phase === "Failed" ? "x" : "circle")) },
+      text: trials.map((trial) => hoverText([`trial ${trial.index}, ${trial.phase.toLowerCase()}`, ...(many ? [] : settings(model.varied, trial))])),
+    },
+  };
 }
 
 export function curvesView(width) {
@@ -80,7 +83,7 @@ export function curvesView(width) {
   const labels = [labelled("Metric", y), labelled("against", x), labelled("Task", task), labelled("Smoothing", smooth), labelled(together, "Group seeds"), labelled(whole, "Every report")];
   const plot = element("div", { className: "plot tall", role: "img", "aria-label": "Learning curves" });
   const cover = element("p", { className: "empty cover" }), legend = element("div", { className: "legend" }), notes = element("div");
-  const body = [element("div", { className: "controls" }, labels), element("div", { className: "covered" }, plot, cover), legend, notes];
+  const body = [element("div", { className: "controls" }, labels.slice(0, 4)), element("div", { className: "covered" }, plot, cover), legend, notes];
   const read = remote(plot);
 
   function showControls({ model: { sweep, rows }, live, trial }) {
@@ -112,12 +115,12 @@ export function curvesView(width) {
     const lines = new Map(model.trials.filter((trial) => ofTask(trial) && raw(trial)).map((trial) => [trial, smoothed(raw(trial), Number(smooth.value))]));
     const lineOf = (trial) => lines.get(trial), groups = leadingGroups(context, lineOf), leading = new Set(groups.flatMap((group) => group.trials));
     const rest = [...lines.keys()].filter((trial) => !leading.has(trial)), chosen = (trial) => !own && selection.active && selection.has(trial);
-    const traces = [
-      ...crowdTraces(model, rest.filter((trial) => !chosen(trial)), lineOf, colour(selection.active && !own ? "faint" : "crowd")),
-      ...crowdTraces(model, rest.filter(chosen), lineOf, colour("chosen")),
-      // The best is drawn last, so that it is on top.
-      ...groups.map((group, at) => groupTraces(group, at, lineOf, together.checked)).reverse().flat(),
+    const crowds = [
+      crowd(model, rest.filter((trial) => !chosen(trial)), lineOf, colour(selection.active && !own ? "faint" : "crowd")),
+      crowd(model, rest.filter(chosen), lineOf, colour("chosen")),
     ];
+    // The best is drawn last, so that it is on top.
+    const traces = [...crowds.map((each) => each.trace), ...groups.map((group, at) => groupTraces(group, at, lineOf, together.checked)).reverse().flat()];
     cover.hidden = lines.size > 0;
     cover.textContent = fromServer && (!answer || (answer.pending && !answer.error)) ? "Reading the trials' reports…"
       : fromServer ? `No selected trial has ${y.value} against ${x.selectedOptions[0].text}. Choose another metric or x-axis.`
@@ -128,11 +131,14 @@ export function curvesView(width) {
       group.all && { type: "button", "data-key": `legend ${group.all.map((trial) => trial.index)}`, onclick: () => togglePicked(group.all.map((trial) => trial.index)) })));
     if (groups.some((group) => group.detail?.startsWith("mean"))) remarks.unshift("A band runs from the lowest seed to the highest.");
     if (rest.length) remarks.unshift(`The thin lines are ${counted(rest.length, "other trial")}.`);
+    if (own && lines.size && !lines.has(own)) remarks.unshift("This trial has no curve.");
     fill(notes, answer?.error && trouble(sentence(answer.error)), note(remarks.join(" ")));
     const steps = x.value === "step" && [...lines.values()].every(([xs]) => xs.at(-1) <= 8) && { dtick: 1 };
     const click = ({ points: [point] }) => !own && togglePicked(point.data.meta ?? [point.customdata]);
-    await draw(plot, traces, { xaxis: { title: axisTitle(x.value), visible: lines.size > 0, ...steps }, yaxis: { title: axisTitle(y.value), visible: lines.size > 0 } }, { zoom: "curves", on: { click } });
+    const [xaxis, yaxis] = [x, y].map(({ value }) => ({ title: axisTitle(value), visible: lines.size > 0 }));
+    await draw(plot, traces, { shapes: crowds.flatMap((each) => each.shapes), xaxis: { ...xaxis, ...steps }, yaxis }, { zoom: "curves", on: { click } });
   }
 
-  return { id: "curves", title: "Learning curves", width, controls: resetZoomButton("curves"), body, update, slow: true };
+  const controls = element("div", { className: "controls" }, resetZoomButton("curves"), labels.slice(4));
+  return { id: "curves", title: "Learning curves", width, controls, body, update, slow: true };
 }

@@ -8,12 +8,7 @@ const FIRST_CAUSES = 30;
 export const logTail = (trial) => element("pre", { tabIndex: 0 }, trial.logTail?.join("\n") || "The trial printed nothing.");
 
 function causesOf(trials) {
-  const groups = new Map();
-  for (const trial of trials.filter((each) => each.phase === "Failed")) {
-    const key = `${trial.reason}: ${trial.cause}`;
-    if (!groups.has(key)) groups.set(key, []);
-    groups.get(key).push(trial);
-  }
+  const groups = Map.groupBy(trials.filter((trial) => trial.phase === "Failed"), (trial) => `${trial.reason}: ${trial.cause}`);
   return [...groups].sort(([, a], [, b]) => b.length - a.length);
 }
 
@@ -35,7 +30,8 @@ export function failuresView() {
     const hidden = model.trials.filter((trial) => trial.phase === "Failed" && !selection.has(trial)).length;
     fill(body,
       listed.map(([key, trials]) => details(key,
-        [element("b", { className: "Failed" }, trials[0].reason), ` in ${counted(trials.length, "trial")}: `, element("span", { className: "message" }, trials[0].message)],
+        [element("b", { className: "Failed" }, trials[0].reason), ` in ${counted(trials.length, "trial")}`,
+          trials.some((trial) => trial.message !== trials[0].message) ? ", such as: " : ": ", trials[0].message],
         () => [button(`Select ${trials.length > 1 ? "these trials" : "this trial"}`, () => change({ picked: joined(trials.map((trial) => trial.index)), only: 1 })), ...trials.map(own)])),
       listed.length < causes.length && button(`Show all ${causes.length} causes`, () => { opened.add("all"); redraw(); }),
       hidden > 0 && element("p", { className: "note" }, `The selection leaves out ${counted(hidden, "failed trial")}.`));

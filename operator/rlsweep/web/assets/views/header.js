@@ -34,7 +34,7 @@ export function header() {
     // The Sweep's own counts may be a moment behind its Trials.
     const counts = Object.fromEntries(PHASES.map((phase) => [phase.toLowerCase(), trials.filter((trial) => trial.phase === phase).length]));
     const { bar, words, done } = progress({ counts: { ...counts, total: trials.length }, planned: sweep.planned });
-    const ending = sweep.conditions.find(({ type, reason }) => type === "Complete" && reason);
+    const ending = sweep.conditions.find(({ type, reason }) => type === "Complete" && reason !== "TrialsEnded");
     const facts = [
       `${done} done${words && `: ${words}`}`,
       (sweep.gpuHours > 0 || sweep.maxGPUHours) && `${gpuHours(sweep)} GPU-hours`,

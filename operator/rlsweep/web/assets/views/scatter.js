@@ -1,17 +1,21 @@
 // The score against each parameter, in a small plot for each.
 import { axisOf, MISSING } from "core/axis";
-import { pointerReleased, sleep } from "core/board";
+import { painted, pointerReleased } from "core/board";
 import { breakable, button, element, fill, note } from "core/dom";
 import { figure } from "core/format";
-import { colour, draw, hoverText, plotText, seriesColour } from "core/plot";
+import { colour, draw, hoverText, plotText, seriesColour, shapeOf } from "core/plot";
 import { setRanges, togglePicked } from "core/selection";
 import { change, state } from "core/state";
 
 const FIRST_PANELS = 12;
 
-function plotAxis(axis, margin) {
-  const ticktext = axis.ticks.map(({ text }) => plotText(text));
-  return { tickvals: axis.ticks.map(({ place }) => place), ticktext, tickfont: { size: 11 }, range: [(axis.gaps ? MISSING : 0) - margin, 1 + margin] };
+function plotAxis(axis, margin, most) {
+  const every = axis.discrete ? 1 : Math.ceil(axis.ticks.length / most);
+  const ticks = axis.ticks.filter((tick, at) => (axis.ticks.length - 1 - at) % every === 0);
+  return {
+    tickvals: ticks.map(({ place }) => place), ticktext: ticks.map(({ text }) => plotText(text)), tickfont: { size: 11 },
+    range: [(axis.gaps ? MISSING : 0) - margin, 1 + margin],
+  };
 }
 
 function drawPanel(plot, x, y, { model, selection }) {
@@ -19,11 +23,7 @@ function drawPanel(plot, x, y, { model, selection }) {
   const spread = x.discrete ? Math.min(0.1, 0.4 / x.count) : 0, margin = x.discrete ? Math.min(0.3, 0.6 / x.count) : 0.06;
   const across = (trial) => x.place(trial) + spread * (((trial.index * 0.618) % 1) - 0.5);
   const size = model.trials.length > 500 ? 3 : model.trials.length > 100 ? 5 : 7;
-  // One path of dots, since thousands of markers in each of a dozen plots would take seconds to draw.
-  const dots = (trials, tint, opacity) => trials.length > 0 && {
-    type: "path", layer: "between", opacity, line: { color: colour(tint), width: size },
-    path: trials.map((trial) => ((point) => `M${point}L${point}`)(`${across(trial).toFixed(4)},${y.place(trial).toFixed(4)}`)).join(""),
-  };
+  const dots = (trials, tint, opacity) => shapeOf(trials.map((trial) => [[across(trial)], [y.place(trial)]]), { color: colour(tint), width: size }, opacity);
   const [xs, ys] = [x, y].map((axis) => selection.ranges.has(axis.field) && axis.extent(selection.ranges.get(axis.field)));
   const shapes = [
     xs && { type: "rect", layer: "below", x0: xs[0] - spread, x1: xs[1] + spread, y0: ys ? ys[0] : -1, y1: ys ? ys[1] : 2, fillcolor: `${colour("accent")}22`, line: { width: 0 } },
@@ -42,7 +42,7 @@ function drawPanel(plot, x, y, { model, selection }) {
     const [[left, right], up] = [event.range.x, event.range.y].map((ends) => [...ends].sort((a, b) => a - b));
     setRanges([[x.field, x.between(left - spread / 2, right + spread / 2)], [y.field, y.between(...up)]]);
   };
-  const layout = { dragmode: "select", selectdirection: "d", selections: [], shapes: shapes.filter(Boolean), xaxis: plotAxis(x, margin), yaxis: plotAxis(y, 0.06) };
+  const layout = { dragmode: "select", selectdirection: "d", selections: [], shapes: shapes.flat().filter(Boolean), xaxis: plotAxis(x, margin, 4), yaxis: plotAxis(y, 0.06, 8) };
   return draw(plot, traces, layout, { on: { selected, click: (event) => togglePicked([event.points[0].customdata]) } });
 }
 
@@ -60,15 +60,15 @@ export function scatterView() {
   async function update(context) {
     const { model } = context, fields = model.inputs.slice(0, state().has("panels") ? undefined : FIRST_PANELS), wanted = fields.map(panelOf);
     if (wanted.length !== grid.children.length || wanted.some((panel, at) => panel !== grid.children[at])) grid.replaceChildren(...wanted);
-    fill(below, note("Drag a box to select trials. Grey ones were pruned or still run, and the diamond is the best."),
+    fill(below, note("Drag a box to select trials. Grey ones were pruned or still run, red ones failed, and the diamond is the best."),
       fields.length < model.inputs.length && button(`Show all ${model.inputs.length} parameters`, () => change({ panels: "all" })));
     const y = axisOf(model.output, model.trials);
     for (const field of fields) {
-      await sleep(0);
+      await painted();
       await pointerReleased();
       await drawPanel(panelOf(field).firstChild, axisOf(field, model.trials), y, context);
     }
   }
 
-  return { id: "scatter", title: "Score against each parameter", width: 4, body: [grid, below], update, slow: true, shown: ({ model }) => model.inputs.length > 0 && model.sweep.objective };
+  return { id: "scatter", title: "Score against each parameter", body: [grid, below], update, slow: true, shown: ({ model }) => model.inputs.length > 0 && model.sweep.objective };
 }

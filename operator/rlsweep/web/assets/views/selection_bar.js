@@ -16,7 +16,7 @@ const chip = (text, clear) => button(text, clear, { className: "chip", "aria-lab
 
 export function selectionBar() {
   const input = element("input", {
-    type: "search", id: "filter", spellcheck: false, autocomplete: "off", "aria-label": "Filter", "aria-describedby": "selected",
+    type: "search", id: "filter", placeholder: "Filter, such as lr<1e-3 score>100 or failed", spellcheck: false, autocomplete: "off", "aria-label": "Filter", "aria-describedby": "selected",
     oninput: () => change({ filter: input.value, trialsPage: null, leaderboardPage: null }),
   });
   const status = element("span", { id: "selected", role: "status" }), chips = element("span", { className: "chips" });
@@ -33,9 +33,7 @@ export function selectionBar() {
 
   function update({ model, selection, live }) {
     const typed = state().get("filter") ?? "", { ranges, picked, error, active, trials } = selection;
-    const field = model.varied.find((each) => typeof each.read(model.trials[0]) === "number");
     if (input.value !== typed) input.value = typed;
-    input.placeholder = `Filter, such as ${field ? `${field.short}<${field.text(field.read(model.trials[0]))}` : "score>100"} or failed`;
     input.ariaInvalid = String(Boolean(error));
     node.classList.toggle("active", active);
     status.className = error ? "error" : "";

@@ -20,6 +20,10 @@ function parameterColumns(fields, trialOf) {
   return fields.map((field) => column(field.id, field.name, (row) => field.read(trialOf(row)), (value) => clipped(field.text(value), exactly(value))));
 }
 
+function meanCell(mean, { rank, soFar }) {
+  return rank ? element("b", {}, figure(mean)) : soFar && [element("small", {}, `step ${soFar.step}: `), figure(mean, 4)];
+}
+
 export function leaderboardView() {
   let current = null;
   const table = dataTable("leaderboard", { noun: "configurations", pageLength: 10, rowClass: (row) => (row.all.includes(current.winner) ? "best" : "") });
@@ -29,18 +33,19 @@ export function leaderboardView() {
     current = model;
     const matching = new Set(selection.matching), some = (name) => model.rows.some((row) => row[name] !== undefined);
     const seeded = model.rows.some((row) => row.all.length > 1), place = new Map(model.rows.map((row, at) => [row, at]));
+    const picked = (row) => row.all.filter((trial) => selection.picked.has(trial.index));
+    const toggle = (row) => togglePicked((picked(row).length ? picked(row) : row.all).map((trial) => trial.index));
     const links = ({ trials }) => [...trials.slice(0, 5).flatMap((trial) => [indexLink(trial), " "]), trials.length > 5 && `+${trials.length - 5}`];
     const columns = [
-      tickColumn((row) => `Select the configuration of trial ${row.trials[0].index}`, (row) => row.all.some((trial) => selection.picked.has(trial.index)),
-        (row) => togglePicked(((picked) => (picked.length ? picked : row.all))(row.all.filter((trial) => selection.picked.has(trial.index))).map((trial) => trial.index))),
+      tickColumn((row) => `Select the configuration of trial ${row.trials[0].index}`, (row) => picked(row).length > 0, toggle),
       column("@rank", "#", (row) => place.get(row), (_, row) => row.rank, "number"),
-      column("@mean", seeded ? "Mean" : "Score", (row) => row.mean, (mean) => element("b", {}, figure(mean)), "number"),
+      column("@mean", seeded ? "Mean" : "Score", (row) => row.mean ?? row.soFar?.value, meanCell, "number"),
       some("interval") && column("@interval", "95% interval", (row) => row.interval?.low, (_, { interval }) => interval && `${figure(interval.low, 4)} to ${figure(interval.high, 4)}`),
       seeded && column("@seeds", "Seeds", (row) => row.seeds, (seeds, row) => [seeds, row.failedSeeds && element("span", { className: "Failed" }, ` (${row.failedSeeds} failed)`)]),
       some("searchMean") && column("@search", "In the search", (row) => row.searchMean, (mean) => figure(mean), "number"),
       column("@state", "State", (row) => row.state, badge),
-      ...parameterColumns(model.varied, (row) => row.trials[0]),
       column("@trials", seeded ? "Trials" : "Trial", (row) => row.trials[0].index, (_, row) => links(row)),
+      ...parameterColumns(model.varied, (row) => row.trials[0]),
     ];
     table.update(columns.filter(Boolean), model.rows.filter((row) => row.all.some((trial) => matching.has(trial))), "asc.@rank");
     footnote.textContent = some("failedSeeds") ? "A failed seed counts as the worst final score, and a configuration with fewer failed seeds ranks higher." : "";
@@ -64,13 +69,13 @@ export function trialsView() {
       column("@phase", "Phase", (trial) => trial.phase, badge),
       column(SCORE, "Score", model.fields.find((field) => field.id === SCORE).read, (value) => figure(value), "number"),
       column("@step", "Step", (trial) => trial.step, (step) => step, "number"),
-      ...parameterColumns(model.parameters, (trial) => trial),
       optional("@name", "Name", (trial) => trial.displayName),
       optional("@task", "Task", (trial) => trial.task),
       optional("@role", "Role", (trial) => (role(trial) === "search" ? undefined : role(trial))),
-      column("@seed", "Seed", (trial) => trial.seed, (seed) => seed, "number"),
       column("@time", "Time", (trial) => secondsRun(trial, model.now), (seconds, trial) => trial.start && duration(seconds), "number"),
       column("@reason", "Reason", (trial) => trial.reason, (reason, trial) => clipped(reason ?? "", trial.message)),
+      ...parameterColumns(model.parameters, (trial) => trial),
+      column("@seed", "Seed", (trial) => trial.seed, (seed) => seed, "number"),
     ];
     only.checked = state().has("only");
     controls.hidden = !selection.picked.size;

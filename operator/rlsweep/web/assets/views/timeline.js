@@ -48,7 +48,7 @@ function usage(runs, weight) {
 }
 
 export function timelineView() {
-  const total = element("p"), plot = element("div", { className: "plot", role: "img", "aria-label": "The trials over time" });
+  const total = element("p"), plot = element("div", { className: "plot tall", role: "img", "aria-label": "The trials over time" });
 
   async function update({ model, selection }) {
     const runs = model.trials.flatMap((trial) => runsOf(trial, model.now)).sort((a, b) => a.start - b.start);
@@ -77,5 +77,5 @@ export function timelineView() {
     }, { zoom: "timeline", on: { click: ({ points: [{ customdata }] }) => customdata !== undefined && togglePicked([customdata]) } });
   }
 
-  return { id: "timeline", title: "Timeline", controls: resetZoomButton("timeline"), body: [total, plot], update, slow: true, shown: ({ model }) => model.trials.some((trial) => trial.start) };
+  return { id: "timeline", title: "Timeline", width: 4, controls: resetZoomButton("timeline"), body: [total, plot], update, slow: true, shown: ({ model }) => model.trials.some((trial) => trial.start) };
 }

@@ -20,7 +20,7 @@ function aboutView() {
       ["On the leaderboard", row?.rank && rowName(row)],
     ];
     fill(body,
-      element("div", { className: "score" }, trial.phase === "Failed" ? "–" : figure(trial.value) || "–"),
+      element("div", { className: "score" }, (trial.phase !== "Failed" && figure(trial.value)) || element("small", {}, "It has no score.")),
       pairs(facts.filter(([, value]) => value || value === 0)),
       element("h3", {}, "Parameters"),
       pairs(model.parameters.filter((each) => each.read(trial) !== undefined).map((each) => [each.name, exactly(each.read(trial))])),
@@ -47,7 +47,7 @@ function attemptsView() {
       [element("b", {}, reason ?? (end ? "" : start ? "Running" : "Starting")), message && `: ${message}`].filter(Boolean),
     ]);
     const unknown = trial.attemptCount - rows.length;
-    fill(body, rows.length > 0 && plainTable(["Attempt", "Started", "Ran for", "Node", "Outcome"], rows),
+    fill(body, rows.length > 0 && plainTable(["Attempt", "Started", "Ran for", trial.attempts.some(({ node }) => node) && "Node", "Outcome"], rows),
       unknown > 0 ? note(`The Trial has no record of the first ${unknown} of its ${trial.attemptCount} attempts.`) : !rows.length && empty("It has not been launched yet."));
   }
 
