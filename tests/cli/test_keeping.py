@@ -71,6 +71,13 @@ def test_a_stored_export_opens(tmp_path):
     assert (tmp_path / "pulled/ckpt-2").read_text() == "2"
 
 
+def test_a_stored_trial_with_past_attempts_opens_whole():
+    stored = json.loads((ROOT / "tests/cli/stored/retried-trial.json").read_text())
+    opened = rlsweep.Trial.model_validate(stored)
+    assert [past.reason for past in opened.status.past_attempts] == ["Error", "Error"]
+    assert opened.to_dict()["status"]["pastAttempts"] == stored["status"]["pastAttempts"]
+
+
 def test_delete_says_what_is_lost_and_leaves_a_copy_of_the_scores(run):
     best, result = cli_json("best", run), cli("delete", run)
     assert "files stay" in result.stdout and "rlsweep export" in result.stderr

@@ -46,6 +46,31 @@ def test_stop_and_retry_during_a_run_and_after_it(laptop):
     assert [row["step"] for row in cli_json("history", run, "--trial", 1)] == [1, 2, 3]
 
 
+def test_suspend_extend_and_resume_during_a_run_and_after_it(laptop):
+    spec = QUICK | {"config": {"steps": 2, "hold": 2, "pause": 0}, "parameters": grid(x=[1, 2, 3])}
+    running, run = laptop.start(manifest(**spec, maxTrials=1)), laptop.runs / "test"
+    until(lambda: statuses(laptop, "step") == [1])
+    assert cli("extend", run, "--trials", 1).stdout == "sweep/test extended to 2 trials\n"
+    until(lambda: statuses(laptop, "step") == [1, 1])
+    cli("suspend", run)
+    assert running.wait() == 1 and statuses(laptop, "reason") == ["Suspended"] * 2
+    (run / "go").touch()
+    assert cli_json("run", run)["status"]["best"]["value"] == 4
+    reasons = [[past["reason"] for past in each] for each in statuses(laptop, "pastAttempts")]
+    assert reasons == [["Suspended", "Completed"]] * 2
+
+    assert "nothing is running the sweep" in cli("extend", run, "--trials", 1).stderr
+    cli("resume", run)
+    assert rlsweep.attach(run).wait(60).status.best.value == 6
+    until(lambda: "best: 6" in (run / "logs/run.out").read_text())
+
+
+def test_resume_says_why_a_run_cannot_start(laptop):
+    laptop.run(manifest(suspend=True), code=1)
+    moved = (laptop.runs / "test").rename(laptop.runs / "moved")
+    assert "must have that name" in refusal("resume", moved)
+
+
 def test_a_stop_after_a_killed_run_does_not_count_the_time_since(laptop):
     spec = QUICK | {"config": {"steps": 2, "hold": 2, "pause": 0}, "parameters": grid(x=[1, 2])}
     running = laptop.start(manifest(**spec, trialTimeoutSeconds=600))
@@ -66,6 +91,9 @@ def test_a_stored_request_is_taken_by_the_next_run(laptop):
     (laptop.runs / "test/requests/1-1.json").write_text('{"version": 1, "stop": [], "retry": {"0": 1}}')
     laptop.run(code=1)
     assert statuses(laptop, "attempts") == [2]
+    stored = '{"version": 1, "stop": [], "retry": {}, "suspend": false, "maxTrials": 7}'
+    (laptop.runs / "test/requests/2-1.json").write_text(stored)
+    assert laptop.run(code=1)["spec"]["maxTrials"] == 7
 
 
 def test_history_leaves_out_training_that_was_lost_and_done_again(laptop):

@@ -117,8 +117,8 @@ def _seeds_summary(best: Best, trials: list[Trial], scaled: bool = False) -> str
         if t.name in (best.tied_with or ())
     }
     tied = ", ".join(known.get(name, name) for name in best.tied_with or ())
-    doubt = "not significantly better than" if best.interval else "too few seeds to tell it from"
-    return text + (f"; {doubt} {tied}" if tied else "")
+    relation = "not significantly better than" if best.interval else "too few seeds to tell it from"
+    return text + (f"; {relation} {tied}" if tied else "")
 
 
 def best_details(sweep: Sweep, by: MetricSpec, best: Best, trials: list[Trial]) -> str:

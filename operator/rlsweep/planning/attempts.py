@@ -210,8 +210,8 @@ def close(trial: Trial, spec: SweepSpec, ending: Exit) -> None:
     if status.phase == "Failed":
         status.log_tail = ending.log_tail
     if status.reason == reasons.NO_METRIC and not spec.trainer.bundled:
-        advice = how_to_report(spec, ending.clues, bool(status.metrics))
-        status.message = f"{status.message} {advice}".strip()[: limits.MESSAGE_LENGTH]
+        cure = how_to_report(spec, ending.clues, bool(status.metrics))
+        status.message = f"{status.message} {cure}".strip()[: limits.MESSAGE_LENGTH]
     _record_past(status, attempt, ending.time)
 
 

@@ -20,19 +20,20 @@ _MOST_POINTS = 500
 _KEPT_TRIALS = 3 * MOST_TRIALS
 _REST_SECONDS, _REST_AFTER_ERROR_SECONDS = 2, 30
 _NOTHING: Series = (numpy.zeros(0), numpy.zeros(0))
+# By name: the Trial as it was when its reports were read, each metric, and whether that was all.
+_Read = dict[str, tuple[Trial, dict[str, Series], bool]]
 
 
 class CurveFeed:
     def __init__(self, backend: Backend) -> None:
         self._backend, self._lock = backend, threading.Lock()
-        # By name: the Trial as it was when its reports were read, each metric, and whether that was all.
-        self._read: dict[str, tuple[Trial, dict[str, Series], bool]] = {}
+        self._read: _Read = {}
         self._job: Job[None] | None = None
 
     def lines(self, spec: SweepSpec, trials: list[Trial], x: str, y: str) -> Data:
         trials = [trial for trial in trials if trial.status.step is not None]
         with self._lock:
-            stale, job = [trial for trial in trials if self._is_stale(trial)], self._job
+            stale, job = [trial for trial in trials if _is_stale(trial, self._read)], self._job
             rest = _REST_AFTER_ERROR_SECONDS if job and job.error else _REST_SECONDS
             unread = any(trial.name not in self._read for trial in stale)
             if stale and (not job or job.rested(rest) or (unread and job.wait() and not job.error)):
@@ -54,19 +55,25 @@ class CurveFeed:
                 lines[trial.spec.index] = [each.tolist() for each in line]
             if not whole and then.status.ended:
                 notes.add("Some trials' reports are partly or wholly gone, with their logs.")
-        pending = any(map(self._is_stale, trials))
+        pending = any(_is_stale(trial, read) for trial in trials)
         waits = job.notes[-1:] if job and not job.wait() else []
         error = job.error if job and pending else None
-        return {"lines": lines, "pending": pending, "error": error, "notes": [*sorted(notes), *waits]}
-
-    def _is_stale(self, trial: Trial) -> bool:
-        return (known := self._read.get(trial.name)) is None or _progress(known[0]) != _progress(trial)
+        status = {
+            "pending": pending,
+            "unread": any(trial.name not in read for trial in trials),
+            "error": error,
+        }
+        return status | {"lines": lines, "notes": [*sorted(notes), *waits]}
 
     def _read_reports(self, spec: SweepSpec, trials: list[Trial], say: Say) -> None:
         logs_first = not isinstance(self._backend, FolderBackend)
         for trial, reports, whole in reports_of(self._backend, spec, trials, (), say, logs_first):
             others = [each for each in self._read.items() if each[0] != trial.name]
             self._read = dict(others[-_KEPT_TRIALS:]) | {trial.name: (trial, _by_metric(reports), whole)}
+
+
+def _is_stale(trial: Trial, read: _Read) -> bool:
+    return trial.name not in read or _progress(read[trial.name][0]) != _progress(trial)
 
 
 def _progress(trial: Trial) -> object:

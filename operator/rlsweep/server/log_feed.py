@@ -21,7 +21,7 @@ class LogFeed:
     def __init__(self, sweep: SweepFeed, index: int, raw: bool) -> None:
         self._sweep, self._index, self._raw = sweep, index, raw
         self._lock, self._lines = threading.Lock(), deque[str](maxlen=MOST_LINES)
-        self._epoch, self._count = "", 0
+        self._epoch, self._count, self._logs = "", 0, 0
         self._follower = Follower(self._follow)
 
     def close(self) -> None:
@@ -39,6 +39,7 @@ class LogFeed:
                 "reset": not seen,
                 "lines": list(itertools.islice(self._lines, skipped, None)),
                 "count": self._count,
+                "logs": self._logs,
                 "pending": pending,
                 "error": self._follower.error,
             }
@@ -51,6 +52,9 @@ class LogFeed:
         while True:
             trial = self._sweep.trial(self._index)
             stage = (trial.status.attempts, trial.status.phase)
+            if not trial.status.ended:
+                # The page is not to wait for a first line that may never come.
+                yield True
             # A trial is Running a moment before its log exists.
             if stage != listed_at or trial.status.phase == "Running":
                 for log in self._sweep.backend.logs(trial.name, self._sweep.state):
@@ -59,6 +63,7 @@ class LogFeed:
                     if seen:
                         self._add(f"──── {log.name} ────")
                     seen.add(log.name)
+                    self._logs = len(seen)
                     for line in lines_of(log.read(True)):
                         text = line.decode(errors="replace").rstrip("\r")
                         if (shown := text if self._raw else readable.line(text)) is not None:

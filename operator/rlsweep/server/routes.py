@@ -71,9 +71,10 @@ def add_api(app: Flask, source: Source, kept: Kept) -> None:
         return request.args.get("trial", -1, type=int)
 
     def download() -> Download:
-        sweep, index, path = feed(), trial_index(), request.args["path"]
-        key = ("download", sweep.id, index, path, request.args["id"])
-        return kept.get(key, lambda: Download(source, sweep.id, sweep.trial(index), path))
+        sweep, path = feed(), request.args["path"]
+        found = sweep.trial(trial_index())
+        key = ("download", sweep.id, found.name, path, request.args["id"])
+        return kept.get(key, lambda: Download(source, sweep.id, found, path))
 
     @app.errorhandler(BadInput)
     def refuse(error: BadInput) -> tuple[Response, int]:

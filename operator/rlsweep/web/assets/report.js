@@ -5,7 +5,8 @@ import { modelOf } from "core/model";
 import { pagesOfSweep } from "views/pages";
 
 const { sweep, trials, now, importance } = JSON.parse(document.getElementById("data").textContent);
-const pages = pagesOfSweep(document.getElementById("page")), context = { model: modelOf(sweep, trials, now), importance };
+const pages = pagesOfSweep(document.getElementById("page")),
+  context = { model: modelOf(sweep, trials, now), importance };
 
 document.body.append(element("footer", { className: "note" }, `Written by rlsweep on ${clock(now)}.`));
 addEventListener("hashchange", () => pages.update(context, true));

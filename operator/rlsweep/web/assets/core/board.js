@@ -5,9 +5,21 @@ export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resol
 export const painted = () => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
 
 let pressedAt = 0;
-addEventListener("pointerdown", () => { pressedAt = Date.now(); }, true);
+addEventListener(
+  "pointerdown",
+  () => {
+    pressedAt = Date.now();
+  },
+  true,
+);
 for (const name of ["pointerup", "pointercancel", "pointermove", "change", "blur"]) {
-  addEventListener(name, (event) => { if (!event.buttons && (name !== "blur" || event.target === window)) pressedAt = 0; }, true);
+  addEventListener(
+    name,
+    (event) => {
+      if (!event.buttons && (name !== "blur" || event.target === window)) pressedAt = 0;
+    },
+    true,
+  );
 }
 
 // Drawing again in the middle of a click or a drag would cancel it.
@@ -16,7 +28,7 @@ export async function pointerReleased() {
 }
 
 const REDRAWS = new Set();
-export const redrawAll = () => REDRAWS.forEach((redraw) => redraw());
+const redrawAll = () => REDRAWS.forEach((redraw) => redraw());
 addEventListener("resize", redrawAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawAll);
 
@@ -24,15 +36,36 @@ matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawAll)
 // and `shown(context)`. A `slow` one is drawn after the others, and after its first time only while it is in sight.
 export function board(views) {
   const cards = views.map((view) => ({
-    view, stale: false, drawn: false, restsUntil: 0,
-    node: element("section", { id: view.id, className: `span-${view.width ?? 6}`, "aria-labelledby": `${view.id}-title` },
-      element("div", { className: "heading" }, element("h2", { id: `${view.id}-title` }, view.title), view.controls), view.body),
+    view,
+    stale: false,
+    drawn: false,
+    restsUntil: 0,
+    node: element(
+      "section",
+      { id: view.id, className: `span-${view.width ?? 6}`, "aria-labelledby": `${view.id}-title` },
+      element(
+        "div",
+        { className: "heading" },
+        element("h2", { id: `${view.id}-title` }, view.title),
+        view.controls,
+      ),
+      view.body,
+    ),
   }));
-  const node = element("main", {}, cards.map((card) => card.node));
-  let context = null, working = false;
+  const node = element(
+    "main",
+    {},
+    cards.map((card) => card.node),
+  );
+  let context = null,
+    working = false;
 
-  const inSight = ({ node: card }) => ((box) => box.bottom > -100 && box.top < innerHeight + 100)(card.getBoundingClientRect());
-  const redraw = (card) => { Object.assign(card, { stale: true, restsUntil: 0 }); work(); };
+  const inSight = ({ node: card }) =>
+    ((box) => box.bottom > -100 && box.top < innerHeight + 100)(card.getBoundingClientRect());
+  const redraw = (card) => {
+    Object.assign(card, { stale: true, restsUntil: 0 });
+    work();
+  };
   const redrawNow = (card) => card.view.update(context, () => redrawNow(card));
 
   async function work() {
@@ -43,9 +76,13 @@ export function board(views) {
       for (;;) {
         await painted();
         await pointerReleased();
-        const due = cards.filter((card) => node.isConnected && card.stale && !card.node.hidden && (!card.drawn || inSight(card)));
+        const due = cards.filter(
+          (card) => node.isConnected && card.stale && !card.node.hidden && (!card.drawn || inSight(card)),
+        );
         if (!due.length) break;
-        const ready = due.filter((card) => card.restsUntil <= Date.now()), card = ready.find(inSight) ?? ready[0], start = Date.now();
+        const ready = due.filter((card) => card.restsUntil <= Date.now()),
+          card = ready.find(inSight) ?? ready[0],
+          start = Date.now();
         if (!card) {
           await sleep(50);
           continue;
@@ -53,7 +90,10 @@ export function board(views) {
         card.stale = false;
         await card.view.update(context, () => redraw(card));
         // A large plot must leave the browser time for the user.
-        Object.assign(card, { drawn: true, restsUntil: card.stale ? 0 : Date.now() + 2 * (Date.now() - start) });
+        Object.assign(card, {
+          drawn: true,
+          restsUntil: card.stale ? 0 : Date.now() + 2 * (Date.now() - start),
+        });
       }
     } finally {
       working = false;
@@ -76,13 +116,22 @@ export function board(views) {
   for (const card of cards) observer.observe(card.node);
   const again = () => context && node.isConnected && update(context, true);
   REDRAWS.add(again);
-  return { node, update, close: () => { observer.disconnect(); REDRAWS.delete(again); } };
+  return {
+    node,
+    update,
+    close: () => {
+      observer.disconnect();
+      REDRAWS.delete(again);
+    },
+  };
 }
 
 // For data that a view gets from the server. The returned function gives the last answer for `key`, if there is one,
 // and asks again whenever `key` or `stamp` changes, or the answer says that it is pending.
 export function remote(node) {
-  let wanted = null, answer = null, busy = false;
+  let wanted = null,
+    answer = null,
+    busy = false;
 
   async function keepAsking() {
     busy = true;
@@ -90,7 +139,9 @@ export function remote(node) {
       if (asked?.key === wanted.key) await sleep(700);
       asked = wanted;
       const old = answer?.key === asked.key ? answer : null;
-      const value = await asked.ask().catch((error) => ({ ...old?.value, pending: true, error: error.message }));
+      const value = await asked
+        .ask()
+        .catch((error) => ({ ...old?.value, pending: true, error: error.message }));
       answer = { key: asked.key, value, text: JSON.stringify(value) };
       if (answer.text !== old?.text) wanted.redraw?.();
     }

@@ -54,18 +54,39 @@ export function fill(parent, ...children) {
 // `options` holds pairs of a value and its text.
 export function setOptions(select, options, value) {
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
-  fill(select, all.map(([each, text]) => element("option", { value: each }, text)));
+  fill(
+    select,
+    all.map(([each, text]) => element("option", { value: each }, text)),
+  );
   if (select.value !== value) select.value = value;
 }
 
 export function plainTable(head, rows) {
-  const row = (tag, cells) => element("tr", {}, cells.map((cell) => element(tag, {}, cell)));
-  const table = element("table", { className: "plain" }, head && element("thead", {}, row("th", head)),
-    element("tbody", {}, rows.map((cells) => row("td", cells))));
+  const row = (tag, cells) =>
+    element(
+      "tr",
+      {},
+      cells.map((cell) => element(tag, {}, cell)),
+    );
+  const table = element(
+    "table",
+    { className: "plain" },
+    head && element("thead", {}, row("th", head)),
+    element(
+      "tbody",
+      {},
+      rows.map((cells) => row("td", cells)),
+    ),
+  );
   return element("div", { className: "scroll" }, table);
 }
 
 export function pairs(entries) {
-  return element("dl", { className: "pairs" },
-    entries.map(([name, value]) => element("div", {}, element("dt", {}, breakable(name)), element("dd", {}, value))));
+  return element(
+    "dl",
+    { className: "pairs" },
+    entries.map(([name, value]) =>
+      element("div", {}, element("dt", {}, breakable(name)), element("dd", {}, value)),
+    ),
+  );
 }

@@ -11,7 +11,9 @@ const ORDERS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a 
 
 // A value ends at a space or a comma, unless that is inside brackets or quotes.
 function valueAt(text) {
-  let depth = 0, quote = null, at = 0;
+  let depth = 0,
+    quote = null,
+    at = 0;
   for (; at < text.length; at += 1) {
     const character = text[at];
     if (quote) quote = character === quote ? null : quote;
@@ -27,19 +29,31 @@ function valueAt(text) {
 const unquoted = (text) => text.match(/^(["'])(.*)\1$/s)?.[2] ?? text;
 
 function fieldNamed(name, fields) {
-  const tests = [(each) => each.id === name, (each) => each.name.toLowerCase() === name.toLowerCase(), (each) => each.name.endsWith(`.${name}`)];
+  const tests = [
+    (each) => each.id === name,
+    (each) => each.name.toLowerCase() === name.toLowerCase(),
+    (each) => each.name.endsWith(`.${name}`),
+  ];
   const found = tests.map((test) => fields.filter(test)).find((list) => list.length);
   if (found?.length === 1) return found[0];
   const names = (found ?? fields).map((each) => each.name).join(", ");
-  throw new FilterError(found ? `${name} could mean several parameters. Use one of ${names}.` : `There is no ${name}. Use one of ${names}.`);
+  throw new FilterError(
+    found
+      ? `${name} could mean several parameters. Use one of ${names}.`
+      : `There is no ${name}. Use one of ${names}.`,
+  );
 }
 
 function equality(field, text) {
   if (NUMBER.test(text)) {
     // A long number also equals the rounded text that the page shows for it.
-    return (value) => (typeof value === "number" ? tidy(value) === tidy(Number(text)) || field.text(value) === text : value === text);
+    return (value) =>
+      typeof value === "number"
+        ? tidy(value) === tidy(Number(text)) || field.text(value) === text
+        : value === text;
   }
-  const plain = unquoted(text), word = plain.toLowerCase();
+  const plain = unquoted(text),
+    word = plain.toLowerCase();
   let key = null;
   try {
     key = plain === text ? keyOf(JSON.parse(/^(true|false|null)$/.test(word) ? word : text)) : null;
@@ -48,14 +62,19 @@ function equality(field, text) {
   }
   const sameText = (value) => value === plain || (field.id.startsWith("@") && value.toLowerCase() === word);
   // A list of words may be written without their quotes.
-  return (value) => (typeof value === "string" ? sameText(value) : value !== undefined && [keyOf(value), keyOf(value).replaceAll('"', "")].includes(key));
+  return (value) =>
+    typeof value === "string"
+      ? sameText(value)
+      : value !== undefined && [keyOf(value), keyOf(value).replaceAll('"', "")].includes(key);
 }
 
 function comparison(field, operator, text) {
   if (!text) throw new FilterError(`Give a value after ${field.name}${operator}.`);
   if (operator in ORDERS) {
-    if (!NUMBER.test(text)) throw new FilterError(`${operator} needs a number, such as ${field.name}${operator}1e-3.`);
-    return (trial) => typeof field.read(trial) === "number" && ORDERS[operator](tidy(field.read(trial)), tidy(Number(text)));
+    if (!NUMBER.test(text))
+      throw new FilterError(`${operator} needs a number, such as ${field.name}${operator}1e-3.`);
+    return (trial) =>
+      typeof field.read(trial) === "number" && ORDERS[operator](tidy(field.read(trial)), tidy(Number(text)));
   }
   const equals = equality(field, text);
   return (trial) => equals(field.read(trial)) !== (operator === "!=");
@@ -66,9 +85,18 @@ function search(text) {
   if (/^[=<>!]/.test(text)) throw new FilterError(`Put a name before ${text}, as in score>100.`);
   const word = unquoted(text).toLowerCase();
   return (trial) => {
-    const words = [trial.name, trial.phase, trial.reason, trial.task, role(trial), ...Object.values(trial.parameters)];
-    return words.some((each) => typeof each === "string" && each.toLowerCase() === word)
-      || [trial.displayName, trial.cause && trial.message].some((each) => each?.toLowerCase().includes(word));
+    const words = [
+      trial.name,
+      trial.phase,
+      trial.reason,
+      trial.task,
+      role(trial),
+      ...Object.values(trial.parameters),
+    ];
+    return (
+      words.some((each) => typeof each === "string" && each.toLowerCase() === word) ||
+      [trial.displayName, trial.cause && trial.message].some((each) => each?.toLowerCase().includes(word))
+    );
   };
 }
 

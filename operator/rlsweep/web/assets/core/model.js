@@ -18,24 +18,40 @@ function field(id, read, more = {}) {
 
 function parameterField({ name, scale }, trials) {
   const read = (trial) => (Object.hasOwn(trial.parameters, name) ? trial.parameters[name] : undefined);
-  const values = trials.map(read), distinct = [...new Set(values.filter((value) => typeof value === "number"))];
+  const values = trials.map(read),
+    distinct = [...new Set(values.filter((value) => typeof value === "number"))];
   // The numbers of a list get as many digits as it takes to tell them apart.
-  const enough = (digits) => scale || distinct.length > 50 || new Set(distinct.map((each) => shown(each, digits))).size === distinct.length;
+  const enough = (digits) =>
+    scale ||
+    distinct.length > 50 ||
+    new Set(distinct.map((each) => shown(each, digits))).size === distinct.length;
   const digits = [4, 8].find(enough) ?? 17;
   const first = keyOf(values[0]);
-  return field(name, read, { scale, text: (value) => shown(value, digits), varies: values.some((value) => keyOf(value) !== first) });
+  return field(name, read, {
+    scale,
+    text: (value) => shown(value, digits),
+    varies: values.some((value) => keyOf(value) !== first),
+  });
 }
 
 // For a configuration that the planner has not ranked, since it still runs or was cut short.
 function scoreSoFar(trials, sign) {
   const scored = trials.filter((trial) => !gaveNoScore(trial) && trial.value !== undefined);
   if (!scored.length) return undefined;
-  return { value: (sign * scored.reduce((sum, trial) => sum + trial.merit, 0)) / scored.length, step: Math.min(...scored.map((trial) => trial.step)) };
+  return {
+    value: (sign * scored.reduce((sum, trial) => sum + trial.merit, 0)) / scored.length,
+    step: Math.min(...scored.map((trial) => trial.step)),
+  };
 }
 
 // Running ones come first. Of the others, one that was pruned later ranks higher.
 function unrankedOrder(a, b, sign) {
-  const keys = ({ state, soFar }) => [state === "Running", Boolean(soFar), state === "Running" ? 0 : soFar?.step ?? 0, sign * (soFar?.value ?? 0)];
+  const keys = ({ state, soFar }) => [
+    state === "Running",
+    Boolean(soFar),
+    state === "Running" ? 0 : (soFar?.step ?? 0),
+    sign * (soFar?.value ?? 0),
+  ];
   const [first, second] = [keys(a), keys(b)];
   return second.map((key, at) => key - first[at]).find(Boolean) ?? 0;
 }
@@ -45,28 +61,58 @@ export function modelOf(sweep, trials, now) {
   const parameters = sweep.parameters.map((each) => parameterField(each, trials));
   const last = (each) => each.name.split(".").at(-1);
   for (const each of parameters) {
-    each.short = /^\d+$/.test(last(each)) || parameters.some((other) => other !== each && last(other) === last(each)) ? each.name : last(each);
+    each.short =
+      /^\d+$/.test(last(each)) || parameters.some((other) => other !== each && last(other) === last(each))
+        ? each.name
+        : last(each);
   }
   const scored = { text: figure, scale: "linear", missing: "no score" };
   const score = field(SCORE, (trial) => (trial.phase === "Failed" ? undefined : trial.value), scored);
   // Raw scores cannot be compared between tasks.
-  const scaled = field("@scaled", (trial) => (score.read(trial) === undefined ? undefined : sign * trial.merit), scored);
+  const scaled = field(
+    "@scaled",
+    (trial) => (score.read(trial) === undefined ? undefined : sign * trial.merit),
+    scored,
+  );
   const task = field("@task", (trial) => trial.task);
   const others = [
-    field("@trial", (trial) => trial.index), field("@role", role), field("@attempts", (trial) => trial.attemptCount),
+    field("@trial", (trial) => trial.index),
+    field("@role", role),
+    field("@attempts", (trial) => trial.attemptCount),
     ...["phase", "reason", "step", "seed", "name"].map((name) => field(`@${name}`, (trial) => trial[name])),
   ];
-  const byIndex = new Map(trials.map((trial) => [trial.index, trial])), rowOf = new Map();
+  const byIndex = new Map(trials.map((trial) => [trial.index, trial])),
+    rowOf = new Map();
   let rank = 0;
-  const rows = sweep.leaderboard.map((row) => {
-    const [own, earlier] = [row.trials, row.searchTrials ?? []].map((indexes) => indexes.map((index) => byIndex.get(index)));
-    const full = { ...row, trials: own, all: [...own, ...earlier], rank: row.mean === undefined ? undefined : ++rank };
-    for (const trial of full.all) rowOf.set(trial, full);
-    return full.rank ? full : Object.assign(full, { soFar: scoreSoFar(own, sign) });
-  }).sort((a, b) => (a.rank || b.rank ? (a.rank ?? Infinity) - (b.rank ?? Infinity) : unrankedOrder(a, b, sign)));
-  const varied = parameters.filter((each) => each.varies), hasTasks = sweep.tasks.length > 0;
+  const rows = sweep.leaderboard
+    .map((row) => {
+      const [own, earlier] = [row.trials, row.searchTrials ?? []].map((indexes) =>
+        indexes.map((index) => byIndex.get(index)),
+      );
+      const full = {
+        ...row,
+        trials: own,
+        all: [...own, ...earlier],
+        rank: row.mean === undefined ? undefined : ++rank,
+      };
+      for (const trial of full.all) rowOf.set(trial, full);
+      return full.rank ? full : Object.assign(full, { soFar: scoreSoFar(own, sign) });
+    })
+    .sort((a, b) =>
+      a.rank || b.rank ? (a.rank ?? Infinity) - (b.rank ?? Infinity) : unrankedOrder(a, b, sign),
+    );
+  const varied = parameters.filter((each) => each.varies),
+    hasTasks = sweep.tasks.length > 0;
   return {
-    sweep, trials, now, sign, byIndex, rows, rowOf, parameters, varied,
+    sweep,
+    trials,
+    now,
+    sign,
+    byIndex,
+    rows,
+    rowOf,
+    parameters,
+    varied,
     winner: trials.find((trial) => trial.name === sweep.best?.trial),
     fields: [...parameters, score, ...(hasTasks ? [task, scaled] : []), ...others],
     inputs: hasTasks ? [...varied, task] : varied,
@@ -76,10 +122,14 @@ export function modelOf(sweep, trials, now) {
 
 // Such as "lr=3e-4", for each of the parameters that the trial has.
 export function settings(fields, trial) {
-  return fields.filter((each) => each.read(trial) !== undefined).map((each) => `${each.short ?? each.name}=${each.text(each.read(trial))}`);
+  return fields
+    .filter((each) => each.read(trial) !== undefined)
+    .map((each) => `${each.short ?? each.name}=${each.text(each.read(trial))}`);
 }
 
 export const rowName = (row) => (row.rank ? `#${row.rank}` : `trial ${row.trials[0].index}`);
 
 // The best so far may be a trial that still runs, and so has no rank.
-export const bestFirst = (model) => [...new Set([model.rowOf.get(model.winner), ...model.rows].filter(Boolean))];
+export const bestFirst = (model) => [
+  ...new Set([model.rowOf.get(model.winner), ...model.rows].filter(Boolean)),
+];

@@ -19,26 +19,45 @@ function rangeOf(field) {
 export function selectionOf(model) {
   const ranges = new Map(model.fields.map((field) => [field, rangeOf(field)]).filter(([, range]) => range));
   const picked = new Set(numbers("picked"));
-  let test = null, error = null;
+  let test = null,
+    error = null;
   try {
     test = parseFilter(state().get("filter") ?? "", model.fields);
   } catch (thrown) {
     if (!(thrown instanceof FilterError)) throw thrown;
     [test, error] = [() => false, thrown.message];
   }
-  const tests = [...ranges].map(([field, range]) => (trial) => inRange(range, field.read(trial))).concat(test ?? []);
+  const tests = [...ranges]
+    .map(
+      ([field, range]) =>
+        (trial) =>
+          inRange(range, field.read(trial)),
+    )
+    .concat(test ?? []);
   const matching = model.trials.filter((trial) => tests.every((each) => each(trial)));
-  const trials = picked.size ? matching.filter((trial) => picked.has(trial.index)) : matching, members = new Set(trials);
-  return { ranges, picked, error, matching, trials, active: tests.length > 0 || picked.size > 0, has: (trial) => members.has(trial) };
+  const trials = picked.size ? matching.filter((trial) => picked.has(trial.index)) : matching,
+    members = new Set(trials);
+  return {
+    ranges,
+    picked,
+    error,
+    matching,
+    trials,
+    active: tests.length > 0 || picked.size > 0,
+    has: (trial) => members.has(trial),
+  };
 }
 
 export function setRanges(entries) {
-  change(Object.fromEntries(entries.map(([field, range]) => [RANGE + field.id, range && JSON.stringify(range)])));
+  change(
+    Object.fromEntries(entries.map(([field, range]) => [RANGE + field.id, range && JSON.stringify(range)])),
+  );
 }
 
 // Adds the trials to those picked, or takes them out if they all were. `narrow` makes the table list only those.
 export function togglePicked(indexes, narrow = true) {
-  const picked = new Set(numbers("picked")), remove = indexes.every((index) => picked.has(index));
+  const picked = new Set(numbers("picked")),
+    remove = indexes.every((index) => picked.has(index));
   for (const index of indexes) picked[remove ? "delete" : "add"](index);
   change({ picked: joined(picked), only: picked.size && (narrow || state().has("only")) ? 1 : null });
 }

@@ -10,7 +10,11 @@ export const urlOf = (path, query) => `/api/${path}?${new URLSearchParams({ ...q
 
 // With a `body`, it is a POST. A refusal is thrown with the server's explanation.
 export async function call(path, query = {}, body = undefined, patience = PATIENCE) {
-  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const post = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+  };
   let reply, text;
   try {
     reply = await fetch(urlOf(path, query), { ...post, signal: AbortSignal.timeout(patience) });
@@ -19,6 +23,11 @@ export async function call(path, query = {}, body = undefined, patience = PATIEN
     throw new Offline("the connection to rlsweep ui is lost; check that it still runs in its terminal");
   }
   if (reply.ok) return JSON.parse(text);
-  if (reply.status === 403) throw new Offline("this page is from an earlier rlsweep ui; open the URL that the new one printed");
-  throw new Error(reply.status === 400 && text.startsWith("{") ? JSON.parse(text).refusal : `rlsweep ui answered with ${reply.status}; its terminal says why`);
+  if (reply.status === 403)
+    throw new Offline("this page is from an earlier rlsweep ui; open the URL that the new one printed");
+  throw new Error(
+    reply.status === 400 && text.startsWith("{")
+      ? JSON.parse(text).refusal
+      : `rlsweep ui answered with ${reply.status}; its terminal says why`,
+  );
 }

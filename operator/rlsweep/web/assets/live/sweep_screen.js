@@ -7,8 +7,11 @@ import { liveTrialViews } from "live/trial_views";
 import { pagesOfSweep } from "views/pages";
 
 export function sweepScreen(root, id) {
-  const pages = pagesOfSweep(root, (trial) => liveTrialViews(id, trial)), actions = actionsOf(id), rows = new Map();
-  let since = "", model = null;
+  const pages = pagesOfSweep(root, (trial) => liveTrialViews(id, trial)),
+    actions = actionsOf(id),
+    rows = new Map();
+  let since = "",
+    model = null;
   const live = {
     sweepActions: actions.sweepActions,
     trialActions: (trials, several) => actions.trialActions(model.sweep, trials, several),
@@ -20,10 +23,20 @@ export function sweepScreen(root, id) {
     since = version ?? "";
     if (!sweep) return;
     for (const trial of trials) rows.set(trial.index, trial);
-    model = modelOf(sweep, indexes.map((index) => rows.get(index)), now);
+    model = modelOf(
+      sweep,
+      indexes.map((index) => rows.get(index)),
+      now,
+    );
     pages.update({ model, live }, false);
   }
 
   root.replaceChildren(empty(`Reading the trials of ${id}…`));
-  return { ask: () => call("sweep", { sweep: id, since }), take, isEmpty: () => !model, changed: () => model && pages.update({ model, live }, true), close: pages.close };
+  return {
+    ask: () => call("sweep", { sweep: id, since }),
+    take,
+    isEmpty: () => !model,
+    changed: () => model && pages.update({ model, live }, true),
+    close: pages.close,
+  };
 }

@@ -9,9 +9,11 @@ import { call, urlOf } from "live/api";
 const MOST_LINES = 2000;
 
 function logView(query) {
-  const log = element("pre", { className: "log", tabIndex: 0, "aria-label": "The trial's log" }), below = element("div");
+  const log = element("pre", { className: "log", tabIndex: 0, "aria-label": "The trial's log" }),
+    below = element("div");
   const raw = element("input", { type: "checkbox", onchange: () => change({ raw: raw.checked ? 1 : null }) });
-  let trial = null, following = false;
+  let trial = null,
+    following = false;
 
   function append({ reset, lines }) {
     const atEnd = reset || log.scrollHeight - log.scrollTop - log.clientHeight < 30;
@@ -22,11 +24,26 @@ function logView(query) {
     if (atEnd && lines.length) log.scrollTop = log.scrollHeight;
   }
 
-  function remark({ count, pending }) {
-    if (count > MOST_LINES) return note(`These are the last ${MOST_LINES.toLocaleString("en")} lines. For all of them, run rlsweep logs.`);
-    if (count) return null;
-    return empty(pending ? "Reading the log…" : !trial.start ? "The trial has not started. Its log appears here once it does."
-      : trial.phase === "Running" ? "The trial has printed nothing yet." : "There is no log. The trial printed nothing, or its log has been deleted.");
+  function remark({ count, logs, pending }) {
+    if (count > MOST_LINES)
+      return note(
+        `These are the last ${MOST_LINES.toLocaleString("en")} lines. For all of them, run rlsweep logs.`,
+      );
+    const ran = trial.attempts.filter((attempt) => attempt.start).length;
+    if (count)
+      return (
+        logs < ran &&
+        note(`This is the output of ${logs} of its ${ran} attempts. A cluster keeps only the last.`)
+      );
+    return empty(
+      pending
+        ? "Reading the log…"
+        : !trial.start
+          ? "The trial has not started. Its log appears here once it does."
+          : trial.phase === "Running"
+            ? "The trial has printed nothing yet."
+            : "There is no log. The trial printed nothing, or its log has been deleted.",
+    );
   }
 
   async function follow() {
@@ -50,11 +67,19 @@ function logView(query) {
   }
 
   log.hidden = true;
-  return { id: "log", title: "Log", controls: element("div", { className: "controls" }, labelled(raw, "Reports as printed")), body: [log, below], update };
+  return {
+    id: "log",
+    title: "Log",
+    controls: element("div", { className: "controls" }, labelled(raw, "Reports as printed")),
+    body: [log, below],
+    update,
+  };
 }
 
 function detailViews(query) {
-  const files = element("div"), status = element("div", { role: "status" }), metrics = element("div", { className: "columns" });
+  const files = element("div"),
+    status = element("div", { role: "status" }),
+    metrics = element("div", { className: "columns" });
   const read = remote(files);
   let busy = false;
 
@@ -78,10 +103,27 @@ function detailViews(query) {
 
   function update({ trial }, redraw) {
     const answer = read("", trial, () => call("trial", query), redraw);
-    if (!answer?.checkpoints) return fill(files, answer?.error ? trouble(sentence(answer.error)) : empty("Loading…"));
-    const rows = answer.checkpoints.map(([path, text]) => element("p", { className: "file" },
-      button("Download", () => download(path), { "aria-label": `Download ${path}`, "data-key": text.slice(0, 14) }), element("span", {}, `${text}: `, element("code", {}, path))));
-    fill(files, rows.length ? rows : empty("The trial has no checkpoint. It needs spec.storage on a cluster, and a program that reports its checkpoints."));
+    if (!answer?.checkpoints)
+      return fill(files, answer?.error ? trouble(sentence(answer.error)) : empty("Loading…"));
+    const rows = answer.checkpoints.map(([path, text]) =>
+      element(
+        "p",
+        { className: "file" },
+        button("Download", () => download(path), {
+          "aria-label": `Download ${path}`,
+          "data-key": text.slice(0, 14),
+        }),
+        element("span", {}, `${text}: `, element("code", {}, path)),
+      ),
+    );
+    fill(
+      files,
+      rows.length
+        ? rows
+        : empty(
+            "The trial has no checkpoint. It needs spec.storage on a cluster, and a program that reports its checkpoints.",
+          ),
+    );
     const last = Object.entries(answer.metrics).map(([name, value]) => [name, figure(value)]);
     fill(metrics, last.length ? pairs(last) : empty("The trial has reported no metric."));
   }

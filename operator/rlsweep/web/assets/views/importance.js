@@ -6,21 +6,59 @@ import { sentence } from "core/format";
 const percent = (share) => `${Math.round(share * 100)}%`;
 
 export function importanceView() {
-  const body = element("div"), read = remote(body);
+  const body = element("div"),
+    read = remote(body);
 
   function update({ model, live, importance: stored }, redraw) {
     const ended = model.trials.filter((trial) => trial.end).length;
-    const { importance, pending, error } = live ? read("", ended, live.importance, redraw) ?? { pending: true } : { importance: stored };
+    const { importance, pending, error } = live
+      ? (read("", ended, live.importance, redraw) ?? { pending: true })
+      : { importance: stored };
     if (!importance) {
-      return fill(body, error ? trouble(sentence(error)) : empty(pending ? "Fitting a model…" : "This needs at least 8 finished trials with different parameters and different scores."));
+      return fill(
+        body,
+        error
+          ? trouble(sentence(error))
+          : empty(
+              pending
+                ? "Fitting a model…"
+                : "This needs at least 8 finished trials with different parameters and different scores.",
+            ),
+      );
     }
     const weak = importance.explained < 0.3;
-    fill(body,
-      element("div", { className: weak ? "bars weak" : "bars" }, importance.shares.slice(0, 12).map(([name, share]) => element("div", {},
-        element("span", {}, breakable(name)), element("b", {}, percent(share)), element("i", { style: `width: ${100 * share}%` })))),
-      note(`A random forest explains ${percent(importance.explained)} of the variation in the ranks of held-out trials. `,
-        weak ? "That is too little to rely on these bars." : "Each bar is one parameter's share of that.", " It is fitted to all finished trials, whichever are selected."));
+    fill(
+      body,
+      element(
+        "div",
+        { className: weak ? "bars weak" : "bars" },
+        importance.shares
+          .slice(0, 12)
+          .map(([name, share]) =>
+            element(
+              "div",
+              {},
+              element("span", {}, breakable(name)),
+              element("b", {}, percent(share)),
+              element("i", { style: `width: ${100 * share}%` }),
+            ),
+          ),
+      ),
+      note(
+        `A random forest explains ${percent(importance.explained)} of the variation in the ranks of held-out trials. `,
+        weak ? "That is too little to rely on these bars." : "Each bar is one parameter's share of that.",
+        " It is fitted to all finished trials, whichever are selected.",
+      ),
+    );
   }
 
-  return { id: "importance", title: "Parameter importance", width: 2, body, update, slow: true, shown: ({ model }) => model.inputs.length > 0 && model.sweep.objective };
+  return {
+    id: "importance",
+    title: "Parameter importance",
+    width: 2,
+    body,
+    update,
+    slow: true,
+    shown: ({ model }) => model.inputs.length > 0 && model.sweep.objective,
+  };
 }

@@ -6,14 +6,21 @@ import { trialPage } from "views/trial_page";
 // The sweep's page is kept while a trial's is shown, so that going back finds it as it was.
 export function pagesOfSweep(root, moreForTrial = () => []) {
   const whole = sweepPage();
-  let page = null, shownTrial, scroll = 0;
+  let page = null,
+    shownTrial,
+    scroll = 0;
 
   function update(context, byUser) {
-    const trial = state().get("trial"), turned = !page || trial !== shownTrial, first = !page;
+    const trial = state().get("trial"),
+      turned = !page || trial !== shownTrial,
+      first = !page;
     if (turned) {
       if (page === whole) scroll = scrollY;
       else page?.close();
-      [page, shownTrial] = [trial === null ? whole : trialPage(Number(trial), moreForTrial(Number(trial))), trial];
+      [page, shownTrial] = [
+        trial === null ? whole : trialPage(Number(trial), moreForTrial(Number(trial))),
+        trial,
+      ];
       root.replaceChildren(page.node);
     }
     page.update(context, byUser);

@@ -15,15 +15,37 @@ import { configView, rankingsView, scheduleView, winnerView } from "views/winner
 
 // The context has the `model`, and either `live`, with the server's calls, or the report's `importance`.
 export function sweepPage() {
-  const parts = [header(), selectionBar(), board([
-    winnerView(), curvesView(4), leaderboardView(), failuresView(), scheduleView(), rankingsView(), coordinatesView(),
-    scatterView(), importanceView(), timelineView(), trialsView(), configView(),
-  ])];
+  const parts = [
+    header(),
+    selectionBar(),
+    board([
+      winnerView(),
+      curvesView(4),
+      leaderboardView(),
+      failuresView(),
+      scheduleView(),
+      rankingsView(),
+      coordinatesView(),
+      scatterView(),
+      importanceView(),
+      timelineView(),
+      trialsView(),
+      configView(),
+    ]),
+  ];
 
   function update(context, byUser) {
     const selection = selectionOf(context.model);
     for (const part of parts) part.update({ ...context, selection }, byUser);
   }
 
-  return { node: element("div", {}, parts.map((part) => part.node)), update, close: parts[2].close };
+  return {
+    node: element(
+      "div",
+      {},
+      parts.map((part) => part.node),
+    ),
+    update,
+    close: parts[2].close,
+  };
 }

@@ -14,17 +14,33 @@ function aboutView() {
   function update({ model, trial }) {
     const row = model.rowOf.get(trial);
     const facts = [
-      ["Step", trial.step], ["Seed", trial.seed], ["Task", trial.task], ["Device", trial.device],
+      ["Step", trial.step],
+      ["Seed", trial.seed],
+      ["Task", trial.task],
+      ["Device", trial.device],
       ["Running time", trial.start && duration(secondsRun(trial, model.now))],
-      ["Role", trial.parent ? ["clone of ", trialLink(model, trial.parent)] : trial.confirmation && role(trial)],
+      [
+        "Role",
+        trial.parent ? ["clone of ", trialLink(model, trial.parent)] : trial.confirmation && role(trial),
+      ],
       ["On the leaderboard", row?.rank && rowName(row)],
     ];
-    fill(body,
-      element("div", { className: "score" }, (trial.phase !== "Failed" && figure(trial.value)) || element("small", {}, "It has no score.")),
+    fill(
+      body,
+      element(
+        "div",
+        { className: "score" },
+        (trial.phase !== "Failed" && figure(trial.value)) || element("small", {}, "It has no score."),
+      ),
       pairs(facts.filter(([, value]) => value || value === 0)),
       element("h3", {}, "Parameters"),
-      pairs(model.parameters.filter((each) => each.read(trial) !== undefined).map((each) => [each.name, exactly(each.read(trial))])),
-      trial.checkpoint && note("Its latest checkpoint is ", element("code", {}, trial.checkpoint)));
+      pairs(
+        model.parameters
+          .filter((each) => each.read(trial) !== undefined)
+          .map((each) => [each.name, exactly(each.read(trial))]),
+      ),
+      trial.checkpoint && note("Its latest checkpoint is ", element("code", {}, trial.checkpoint)),
+    );
   }
 
   return { id: "about", title: "Score", width: 2, body, update };
@@ -32,10 +48,21 @@ function aboutView() {
 
 function failureView() {
   const body = element("div");
-  const update = ({ trial }) => fill(body,
-    trial.phase === "Failed" ? element("p", {}, element("b", { className: "Failed" }, trial.reason), `: ${trial.message ?? ""}`) : note("These are the last lines of an earlier attempt, which failed."),
-    logTail(trial));
-  return { id: "failure", title: "Failure", body, update, shown: ({ trial }) => trial.phase === "Failed" || trial.logTail };
+  const update = ({ trial }) =>
+    fill(
+      body,
+      trial.phase === "Failed"
+        ? element("p", {}, element("b", { className: "Failed" }, trial.reason), `: ${trial.message ?? ""}`)
+        : note("These are the last lines of an earlier attempt, which failed."),
+      logTail(trial),
+    );
+  return {
+    id: "failure",
+    title: "Failure",
+    body,
+    update,
+    shown: ({ trial }) => trial.phase === "Failed" || trial.logTail,
+  };
 }
 
 function attemptsView() {
@@ -43,12 +70,27 @@ function attemptsView() {
 
   function update({ model, trial }) {
     const rows = trial.attempts.map(({ number, start, end, node, reason, message }) => [
-      String(number), start ? clock(start) : "not started", start && duration((end ?? Math.max(start, model.now)) - start), node,
-      [element("b", {}, reason ?? (end ? "" : start ? "Running" : "Starting")), message && `: ${message}`].filter(Boolean),
+      String(number),
+      start ? clock(start) : "not started",
+      start && duration((end ?? Math.max(start, model.now)) - start),
+      node,
+      [
+        element("b", {}, reason ?? (end ? "" : start ? "Running" : "Starting")),
+        message && `: ${message}`,
+      ].filter(Boolean),
     ]);
     const unknown = trial.attemptCount - rows.length;
-    fill(body, rows.length > 0 && plainTable(["Attempt", "Started", "Ran for", trial.attempts.some(({ node }) => node) && "Node", "Outcome"], rows),
-      unknown > 0 ? note(`The Trial has no record of the first ${unknown} of its ${trial.attemptCount} attempts.`) : !rows.length && empty("It has not been launched yet."));
+    fill(
+      body,
+      rows.length > 0 &&
+        plainTable(
+          ["Attempt", "Started", "Ran for", trial.attempts.some(({ node }) => node) && "Node", "Outcome"],
+          rows,
+        ),
+      unknown > 0
+        ? note(`The Trial has no record of the first ${unknown} of its ${trial.attemptCount} attempts.`)
+        : !rows.length && empty("It has not been launched yet."),
+    );
   }
 
   return { id: "attempts", title: "Attempts", body, update };
@@ -56,19 +98,42 @@ function attemptsView() {
 
 // `more` holds the views that only the live UI has.
 export function trialPage(index, more = []) {
-  const top = element("header"), cards = board([failureView(), aboutView(), curvesView(4), ...more, attemptsView(), configView()]);
+  const top = element("header"),
+    cards = board([failureView(), aboutView(), curvesView(4), ...more, attemptsView(), configView()]);
 
   function update(context, byUser) {
-    const { model, live } = context, trial = model.byIndex.get(index);
+    const { model, live } = context,
+      trial = model.byIndex.get(index);
     const back = element("a", { href: linkTo({ trial: null }), "data-key": "back" }, `← ${model.sweep.name}`);
     cards.node.hidden = !trial;
-    if (!trial) return fill(top, element("p", {}, back), empty("The sweep has no such trial. Go back to see those that it has."));
-    const explained = trial.phase !== "Failed" && trial.reason && ` · ${trial.reason}${trial.message ? `: ${trial.message}` : ""}`;
-    fill(top, element("p", {}, back),
-      element("div", { className: "title" },
-        element("div", {}, element("h1", {}, trial.displayName ?? `Trial ${index}`, " ", badge(trial.phase)), note(trial.name, explained)),
-        element("div", { className: "actions" }, live?.trialActions([trial]))),
-      (trial.warnings ?? []).map(({ reason, message }) => trouble(element("b", {}, `${reason}: `), sentence(message))));
+    if (!trial)
+      return fill(
+        top,
+        element("p", {}, back),
+        empty("The sweep has no such trial. Go back to see those that it has."),
+      );
+    const explained =
+      trial.phase !== "Failed" &&
+      trial.reason &&
+      ` · ${trial.reason}${trial.message ? `: ${trial.message}` : ""}`;
+    fill(
+      top,
+      element("p", {}, back),
+      element(
+        "div",
+        { className: "title" },
+        element(
+          "div",
+          {},
+          element("h1", {}, trial.displayName ?? `Trial ${index}`, " ", badge(trial.phase)),
+          note(trial.name, explained),
+        ),
+        element("div", { className: "actions" }, live?.trialActions([trial])),
+      ),
+      (trial.warnings ?? []).map(({ reason, message }) =>
+        trouble(element("b", {}, `${reason}: `), sentence(message)),
+      ),
+    );
     cards.update({ ...context, trial, selection: { active: false, has: () => true } }, byUser);
   }
 
