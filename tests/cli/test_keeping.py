@@ -1,5 +1,6 @@
 """`export`, `delete` and `pull --tensorboard`, on run folders."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
