@@ -157,7 +157,8 @@ def test_watching_a_run_that_was_killed_says_so(laptop):
     until(lambda: [trial["status"]["phase"] for trial in laptop.trials()] == ["Running"])
     running.kill()
     running.wait()
-    assert "run its file again" in cli("watch", "test", "--dir", laptop.runs, code=1).stdout
+    assert "no rlsweep process is running" in cli("watch", "test", "--dir", laptop.runs, code=1).stdout
+    assert cli("list", "--dir", laptop.runs).stdout.split()[-1] == "Interrupted"
 
 
 def test_the_time_left_does_not_depend_on_how_done_is_displayed():

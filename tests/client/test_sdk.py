@@ -34,7 +34,7 @@ def test_define_run_wait_best_and_dataframe(tmp_path, monkeypatch):
     assert frame.groupby("params/net.x")["value"].mean().to_dict() == {1: 1, 2: 2}
     cheapest = done.best("cost", "min", scope="average")
     assert (cheapest.value, cheapest.seeds) == (frame.groupby("params/net.x")["metrics/cost"].mean().min(), 2)
-    with pytest.raises(rlsweep.BadInput, match="already covers every point"):
+    with pytest.raises(rlsweep.BadInput, match="already covers every configuration"):
         done.extend(2)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(rlsweep.BadInput, match=r"pip install '.\[analysis\]'"):

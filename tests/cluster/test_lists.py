@@ -36,3 +36,12 @@ def test_sweeps_share_a_list_but_not_its_faults_nor_one_that_began_before_they_a
     assert (first, type(bad), second, late) == (1, TypeError, 1, 2)
     assert kube.selectors == ["in (a,bad,b)", "in (late)"]
     assert taken == [("a", "a"), ("b", "b"), ("late", "late")]
+
+
+def test_a_sweep_that_asks_twice_at_once_gets_both_answers():
+    async def ask_twice():
+        lists, taken = Lists(Scripted()), []
+        asked = (lists.each(JOBS, "team", "a", taken.append) for _ in range(2))
+        return await asyncio.wait_for(asyncio.gather(*asked), 10), len(taken)
+
+    assert asyncio.run(ask_twice()) == ([1, 1], 2)

@@ -81,7 +81,7 @@ def test_suspend_resume_extend_and_follow(tenant, user, tmp_path):
             tenant.wait(lambda: tenant.sweep()["status"]["phase"] == "Suspended")
             assert run(*user, "extend", "test", "--trials", 1).stdout == "sweep/test extended to 2 trials\n"
             assert (
-                "already covers every point"
+                "already covers every configuration"
                 in run(*user, "extend", "test", "--trials", 1, check=False).stderr
             )
             tenant.release()

@@ -79,6 +79,16 @@ def test_stopping_a_bad_seed_does_not_flatter_its_configuration():
     assert "averaged 100" in play.status.condition("Degraded").message
 
 
+def test_a_seed_that_was_stopped_in_the_search_is_remembered_after_the_confirmation():
+    play = Playground(
+        objective=SCORE, repeats=2, confirm={"top": 1, "seeds": 2}, parallelism=2, stopTrials=[1]
+    )
+    play.exit(1, 143)
+    play.run_all(lambda trial: trial.spec.index)
+    assert play.status.best.confirmed
+    assert "failed on 1 of its seeds in the search" in play.status.condition("Degraded").message
+
+
 def test_the_only_configuration_still_wins_with_a_stopped_seed_and_says_so():
     play = Playground(objective=SCORE, repeats=3, parallelism=3, stopTrials=[2])
     play.exit(2, 143)

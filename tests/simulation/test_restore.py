@@ -58,6 +58,9 @@ def test_a_restore_keeps_every_result_and_trains_only_what_was_unfinished(seed):
     async def play():
         whole = (await back_up(120))[1]
         earlier, backup = await back_up(random.Random(seed).choice([6, 9, 120]))
+        for trial in backup["trials"] if seed % 2 else ():
+            # As for an attempt in a new shared pod, whose log has no line yet.
+            trial["status"].get("attempt", {})["cursor"] = " 0"
         await asyncio.sleep(86_400)
         objects, started = await restore(earlier, backup, seed)
         assert all(trial["status"]["runningSeconds"] < 200 for trial in objects["trials"].values())

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import random
 from datetime import UTC, datetime, timedelta
 
@@ -216,6 +217,15 @@ def test_the_winners_card_follows_the_planner(show):
         "#winner"
     )
     assert page.locator("#config .pairs > div").all_text_contents() == ["gamma0.99999999", "model.depth3"]
+
+
+def test_a_killed_run_stops_using_time(show, page, tmp_path):
+    attempt = {"number": 1, "template": "", "creationTime": START, "startTime": START, "gpus": 2}
+    show([trial(0, {}, 1, phase="Running", attempt=attempt, attempts=1, runningSeconds=0)], objective=SCORE)
+    os.utime(tmp_path / "test/sweep.json", (killed := START.timestamp() + 1800, killed))
+    page.goto(rlsweep.attach(tmp_path / "test").report(tmp_path / "later.html").as_uri())
+    expect(page.locator("#timeline p")).to_have_text("1 GPU-hours and 0.5 trial-hours used, in 30 min.")
+    assert page.inner_text("h1 .badge") == "Interrupted"
 
 
 def test_the_timeline_leaves_out_the_wait_between_attempts(show):

@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import UTC, datetime
 
 import numpy
 import pytest
@@ -41,7 +42,9 @@ MATCHES = """([parameters, texts]) => {
 @pytest.fixture(scope="module")
 def call(browser, tmp_path_factory):
     file = tmp_path_factory.mktemp("page") / "report.html"
-    file.write_text(report_page(rlsweep.define("test", trainer={"command": ["true"]}), []), "utf-8")
+    file.write_text(
+        report_page(rlsweep.define("test", trainer={"command": ["true"]}), [], datetime.now(UTC)), "utf-8"
+    )
     with watched_page(browser) as page:
         page.goto(file.as_uri())
         for name in ("filter", "format", "axis", "lines", "model"):

@@ -1,4 +1,4 @@
-"""Every limit on size, nesting and rate. docs/sweep.md states them for users."""
+"""The limits on size and nesting. docs/sweep.md states them for users."""
 
 NAME_LENGTH = 63
 TRIALS = 100_000

@@ -30,9 +30,11 @@ if TYPE_CHECKING:
 @output_option("json", "yaml", "wide", "name")
 def list_sweeps(output: str | None, **where: Any) -> None:
     """List the Sweeps in a namespace, or the local runs in a folder."""
+    from rlsweep.api.reasons import INTERRUPTED
     from rlsweep.cli.result_text import best_value
     from rlsweep.cli.text import document, duration, number, parameters, table
     from rlsweep.client.sdk import sweeps
+    from rlsweep.local.run_folder import RunFolder
     from rlsweep.metrics.lines import printable
 
     found = sweeps(**where, say=warn)
@@ -48,6 +50,9 @@ def list_sweeps(output: str | None, **where: Any) -> None:
     for sweep in found:
         status, made = sweep.status, sweep.metadata.creation_timestamp
         cause = status.condition("Stalled") or status.condition("Failed") or status.condition("Degraded")
+        trouble = printable(cause.reason) if cause else "-"
+        if where["dir"] and status.phase in ("Pending", "Running"):
+            trouble = trouble if RunFolder(where["dir"], sweep.metadata.name).is_running else INTERRUPTED
         row = {"NAMESPACE": sweep.metadata.namespace or "-"} if where["all_namespaces"] else {}
         row |= {
             "NAME": printable(sweep.metadata.name),
@@ -56,7 +61,7 @@ def list_sweeps(output: str | None, **where: Any) -> None:
             "DONE": status.done or "-",
             "BEST": best_value(status.best) if status.best else "-",
             "AGE": duration((datetime.now(UTC) - made).total_seconds()) if made else "-",
-            "TROUBLE": printable(cause.reason) if cause else "-",
+            "TROUBLE": trouble,
         }
         if output == "wide":
             row["GPU-HOURS"] = number(status.gpu_hours)
@@ -80,8 +85,8 @@ def trials(output: str | None, ranked: bool, grouped: bool, **where: Any) -> Non
     from rlsweep.client.rows import flat_rows
     from rlsweep.metrics.lines import printable
 
-    sweep = find(**where)
-    found, state = sweep.trials(), sweep.get()
+    snapshot = find(**where).snapshot()
+    found, state = snapshot.trials, snapshot.sweep
     warn_if_degraded(state)
     if grouped:
         return _print_grouped(state.spec, found, output)
@@ -97,7 +102,7 @@ def trials(output: str | None, ranked: bool, grouped: bool, **where: Any) -> Non
     if output == "wide":
         columns += ["SEED", "ATTEMPTS", "TIME", "DEVICE", "CHECKPOINT"]
         for row, trial in zip(rows, found, strict=True):
-            status, took = trial.status, duration(trial.status.seconds_run(datetime.now(UTC)))
+            status, took = trial.status, duration(trial.status.seconds_run(snapshot.time))
             row += [str(trial.spec.seed), str(status.attempts), took, status.device or "-"]
             row.append(printable(status.checkpoint or "-"))
     click.echo(table(columns, rows))

@@ -133,7 +133,10 @@ def suspend(names: tuple[str, ...], **where: Any) -> None:
 @dir_option
 @cluster_options
 def resume(names: tuple[str, ...], **where: Any) -> None:
-    """Resume a suspended Sweep from its checkpoints."""
+    """Resume a suspended Sweep from its checkpoints.
+
+    For a run folder, this starts rlsweep run in the background.
+    """
     for sweep in (find(name, **where) for name in names):
         sweep.resume()
         show(f"sweep/{sweep.name} resumed")

@@ -88,7 +88,7 @@ cluster_options = combine(
     ),
 )
 dir_option = click.option(
-    "--dir", type=PATH, metavar="DIR", help="Read the local run in DIR/NAME/ instead of the cluster."
+    "--dir", type=PATH, metavar="DIR", help="Use the local run in DIR/NAME/ instead of the cluster."
 )
 set_option = click.option(
     "--set",

@@ -117,7 +117,7 @@ def _seeds_summary(best: Best, trials: list[Trial], scaled: bool = False) -> str
         if t.name in (best.tied_with or ())
     }
     tied = ", ".join(known.get(name, name) for name in best.tied_with or ())
-    relation = "not significantly better than" if best.interval else "too few seeds to tell it from"
+    relation = "not significantly better than" if best.interval else "too few seeds to compare it with"
     return text + (f"; {relation} {tied}" if tied else "")
 
 

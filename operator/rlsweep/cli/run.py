@@ -91,7 +91,7 @@ def run(
                     require_gpu=require_gpu,
                 )
         except KeyboardInterrupt:
-            say("interrupted; run the same command again to resume")
+            say(f"interrupted; run the same command again{' without --fresh' * fresh} to resume")
             raise
         result = done.get()
         show(json.dumps(result.to_dict()) if output else describe_result(result, done.trials()))

@@ -193,7 +193,7 @@ class SweepHandle:
         from rlsweep.web.page import report_page
 
         state = self._backend.snapshot()
-        page = report_page(state.sweep, state.trials)
+        page = report_page(state.sweep, state.trials, state.time, state.abandoned)
         try:
             Path(out).parent.mkdir(parents=True, exist_ok=True)
             Path(out).write_text(page, encoding="utf-8")

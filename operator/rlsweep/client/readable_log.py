@@ -7,7 +7,9 @@ from rlsweep.metrics.reports import MARKER, BadReport, parse_note, parse_report
 
 _SHOWN = 6
 # After the metrics that the Sweep names, these say the most about an RLlib trial.
-_TELLING = re.compile(r"episode_return_mean$|^num_env_steps_sampled_lifetime$|^time_total_s$|/total_loss$")
+_KEY_RLLIB_METRICS = re.compile(
+    r"episode_return_mean$|^num_env_steps_sampled_lifetime$|^time_total_s$|/total_loss$"
+)
 # Tune adds these to every result, and they only repeat the step or the time.
 _REPEATED = re.compile(r"_since_restore$|^time_this_iter_s$|^training_iteration$")
 
@@ -15,7 +17,7 @@ _REPEATED = re.compile(r"_since_restore$|^time_this_iter_s$|^training_iteration$
 class ReadableLog:
     def __init__(self, spec: SweepSpec) -> None:
         self._named = spec.scoring.metrics
-        self._only_telling = spec.trainer.rllib is not None
+        self._is_rllib = spec.trainer.rllib is not None
         # A logger's metrics come one at a time, and most are not named.
         self._only_named = spec.trainer.captures_logger and bool(self._named)
         # The bundled trainer begins each attempt by printing its earlier reports again.
@@ -39,8 +41,8 @@ class ReadableLog:
         names = [name for name in self._named if name in report.metrics]
         if report.logger and self._only_named and not names:
             return text.partition(MARKER)[0].strip() or None
-        names += filter(_TELLING.search, report.metrics)
-        names += () if self._only_telling else report.metrics
+        names += filter(_KEY_RLLIB_METRICS.search, report.metrics)
+        names += () if self._is_rllib else report.metrics
         shown = [name for name in dict.fromkeys(names) if not _REPEATED.search(name)][:_SHOWN]
         # The program may have begun the line with text of its own.
         parts = [own] if (own := text.partition(MARKER)[0].strip()) else []
@@ -53,7 +55,7 @@ class ReadableLog:
         """RLlib's names are long paths, whose last part usually says enough."""
         last = name.rpartition("/")[2]
         unique = sum(other.rpartition("/")[2] == last for other in shown) == 1
-        short = last if self._only_telling and unique and not name.startswith("evaluation/") else name
+        short = last if self._is_rllib and unique and not name.startswith("evaluation/") else name
         return "env_steps" if short == "num_env_steps_sampled_lifetime" else short
 
 

@@ -47,7 +47,7 @@ def to_extend(sweep: Sweep, trials: int) -> Steering:
         raise BadInput(f"each configuration needs {spec.group_size} trials; add a multiple of that")
     if spec.max_trials is None or (size is not None and spec.max_trials >= size * spec.group_size):
         raise BadInput(
-            f"{name} already covers every point of its search space; "
+            f"{name} already covers every configuration of its search space; "
             "add values to spec.parameters and submit it again"
         )
     if spec.max_trials + trials > limits.TRIALS:

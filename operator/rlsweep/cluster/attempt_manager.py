@@ -123,7 +123,8 @@ class AttemptManager:
     async def _observe(self, trial: Trial, attempt: Attempt) -> None:
         if self._restored_at and attempt.creation_time < self._restored_at:
             # It was open when the backup was made, and the time since then was no training.
-            last = Cursor.parse(attempt.cursor).time if attempt.cursor else attempt.start_time
+            cursor = Cursor.parse(attempt.cursor)
+            last = cursor.time if cursor.stamp else attempt.start_time
             cause = Cause(reason=reasons.INTERRUPTED, message="its sweep was restored from a backup")
             return self._close(trial, attempts.Exit(last or attempt.creation_time, interruption=cause))
         if (state := await self.workload.state(trial, attempt)) is None:

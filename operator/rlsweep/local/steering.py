@@ -74,7 +74,7 @@ def settle_interrupted(sweep: Sweep, history: History, sampler: Background | Non
     result = settle(planned, history, datetime.now(UTC), sampler)
     sweep.status = planned.status
     if suspended := sweep.status.condition("Suspended"):
-        suspended.reason, suspended.message = reasons.INTERRUPTED, "run it again to resume"
+        suspended.reason, suspended.message = reasons.INTERRUPTED, "resume it, or run its folder again"
     return result
 
 

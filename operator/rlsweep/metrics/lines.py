@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from rlsweep.api import limits
+from rlsweep.api.base import Cause
 
 COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # A line of this length has probably been shortened. In a pod's log, a timestamp takes some of the room.
@@ -42,3 +43,8 @@ def printable(text: str) -> str:
     """`text` without what a terminal would act on."""
     shown = COLOURS.sub("", text).rpartition("\r")[2]
     return "".join(character if character.isprintable() else " " for character in shown)
+
+
+def printable_cause(reason: str, message: str) -> Cause:
+    """For one that a trial has printed, which may hold anything."""
+    return Cause(reason=printable(reason[:63]), message=printable(message[: limits.MESSAGE_LENGTH]))

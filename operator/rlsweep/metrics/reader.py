@@ -6,13 +6,12 @@ from collections import deque
 from collections.abc import Callable
 
 from rlsweep.api import limits, reasons
-from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Progress, Trial, TrialStatus
 from rlsweep.metrics import log_clues
 from rlsweep.metrics.found_checkpoints import FoundCheckpoints
 from rlsweep.metrics.key_value import KeyValueParser, Pair
-from rlsweep.metrics.lines import COLOURS, LONGEST_LINE, printable
+from rlsweep.metrics.lines import COLOURS, LONGEST_LINE, printable, printable_cause
 from rlsweep.metrics.logged import LoggedValues
 from rlsweep.metrics.progress import has_overrun, mark_overrun, record, restore
 from rlsweep.metrics.reports import BadReport, Note, Report, parse_note, parse_report
@@ -238,8 +237,7 @@ class OutputReader:
         if note.warning:
             warn(status, note.warning.reason, note.warning.message)
         if note.failure and status.attempt:
-            message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
-            status.attempt.failure = Cause(reason=note.failure.reason[:63], message=message)
+            status.attempt.failure = printable_cause(note.failure.reason, note.failure.message)
         self._loaded_checkpoint |= bool(note.loaded_checkpoint)
         if note.code_hash and status.provenance:
             status.provenance = status.provenance.updated(code_hash=printable(note.code_hash[:100]))

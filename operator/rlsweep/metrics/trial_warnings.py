@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection
 
 from rlsweep.api import limits, reasons
-from rlsweep.api.base import Cause
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import TrialStatus
-from rlsweep.metrics.lines import printable
+from rlsweep.metrics.lines import printable_cause
 from rlsweep.metrics.log_clues import Clues
 
 _FEW_METRICS, _METRICS_LISTED = 3, 12
@@ -18,7 +17,7 @@ _EPISODE_METRIC = re.compile(r"(env_runners/|sampler_results/)?episode_(return|r
 
 
 def warn(status: TrialStatus, reason: str, message: str) -> None:
-    warning = Cause(reason=reason[:63], message=printable(message[: limits.MESSAGE_LENGTH]))
+    warning = printable_cause(reason, message)
     if warning not in status.warnings and len(status.warnings) < limits.WARNINGS:
         status.warnings.append(warning)
 
@@ -38,10 +37,10 @@ def check_metrics(spec: SweepSpec, status: TrialStatus) -> None:
 def how_to_report(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
     """For a command that never reported the objective, what it did instead, and the cure."""
     several = "With podsPerTrial, only pod 0's output is read." if (spec.pods_per_trial or 1) > 1 else ""
-    return f"{_advice(spec, clues, has_metrics)} {several}".strip()
+    return f"{_reporting_cure(spec, clues, has_metrics)} {several}".strip()
 
 
-def _advice(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
+def _reporting_cure(spec: SweepSpec, clues: Clues, has_metrics: bool) -> str:
     reports = spec.trainer.reports
     if clues.logger and clues.logged:
         return f"The program logs {clues.logged} through {clues.logger}; set trainer.reports: {clues.logger}."

@@ -85,7 +85,7 @@ def _last_known(group: Group) -> GroupScore | None:
     searched = group.scores.get(OBJECTIVE)
     if group.confirmed or searched is None or not all_done(group.confirmations):
         return group.confirmed
-    failed = sum(trial.status.phase == "Failed" for trial in group.confirmations.values())
+    failed = sum(trial.status.failed_or_stopped for trial in group.confirmations.values())
     return dataclasses.replace(searched, failed=failed)
 
 

@@ -242,7 +242,7 @@ def start_for(spec: SweepSpec, wanted: NextTrial, history: History, planned: Ite
     if wanted.parent or not (points := spec.starts_of(wanted.task)):
         return None
     key, earlier = to_json(wanted.parameters), [trial for trial in planned if trial.name not in history]
-    if points[1:] and (group := history.index(Groups, spec).by_configuration.get(key)):
+    if points[1:] and spec.over_seeds and (group := history.index(Groups, spec).by_configuration.get(key)):
         earlier += [*group.searched.values(), *group.confirmations.values()]
     siblings = (t.spec for t in earlier if (t.spec.group_key, t.spec.task) == (key, wanted.task))
     used = Counter(each.start.checkpoint for each in siblings if each.start)

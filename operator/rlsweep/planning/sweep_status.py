@@ -123,8 +123,8 @@ def _confirmation_warnings(spec: SweepSpec, history: History, best: Trial, over:
             yield Cause(reason=reasons.NOT_CONFIRMED, message=message)
     elif failed := history.index(Groups, spec).by_configuration[best.spec.group_key].failed_in_search:
         message = (
-            f"the best configuration failed on {failed} of its seeds in the search, which its confirmed "
-            "score leaves out; see why with rlsweep trials"
+            f"the best configuration failed on {failed} of its seeds in the search, counting any that were "
+            "stopped, and its confirmed score leaves those out; see why with rlsweep trials"
         )
         yield Cause(reason=reasons.FAILED_SEEDS, message=message)
 

@@ -1,7 +1,7 @@
 """The files that the bundled trainer keeps in a trial's folder, as both it and the SDK read them.
 
 A checkpoint's manifest holds its step, its parameters and the counters that Ray leaves out. Its version
-number covers everything that the trainer adds to a checkpoint. After release 0.2 it also has `files`, the
+number covers everything that the trainer adds to a checkpoint. All but the oldest also have `files`, the
 size and SHA-256 of every other file by its relative path.
 
 The journal holds every report, and is only ever appended to. It is split into numbered files of JSON

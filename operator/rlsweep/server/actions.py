@@ -37,8 +37,11 @@ def sweep_refusals(state: Snapshot, read_only: str | None) -> Refusals:
 
 
 def trial_refusals(sweep: Sweep, trial: Trial, read_only: str | None) -> Refusals:
+    stopped = trial.status.stopped and trial.spec.index in (sweep.spec.stop_trials or ())
     return {
-        "stop": read_only or _refusal(lambda: to_stop(sweep, [trial])),
+        "stop": read_only
+        or (f"{trial.name} is already stopped" if stopped else None)
+        or _refusal(lambda: to_stop(sweep, [trial])),
         "retry": read_only or _refusal(lambda: to_retry(sweep, [trial], lambda _: None)),
     }
 

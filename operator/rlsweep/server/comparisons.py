@@ -1,5 +1,7 @@
 """The tables and curves of `rlsweep compare`, for a page."""
 
+import time
+
 from rlsweep.api.base import Input
 from rlsweep.api.loading import BadInput
 from rlsweep.client.compare import tables
@@ -33,6 +35,7 @@ def comparison_data(source: Source, asked: Compared, say: Say) -> Data:
         curves = {"curves": [], "curvesError": str(error)}
     results = compared.results
     return curves | {
+        "readAt": time.time(),
         "title": tables.title(results),
         "scores": tables.score_table(results),
         "improvements": tables.improvement_table(results),

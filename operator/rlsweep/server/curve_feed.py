@@ -2,13 +2,13 @@
 
 import itertools
 import threading
-from datetime import UTC, datetime
+from collections.abc import Callable
 
 import numpy
 
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
-from rlsweep.client.backends.base import Backend
+from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.folder import FolderBackend
 from rlsweep.client.history import Reports, reports_of
 from rlsweep.client.series import STEP, TIME, Series, against, axis_metric, by_even_time, series_of
@@ -25,13 +25,14 @@ _Read = dict[str, tuple[Trial, dict[str, Series], bool]]
 
 
 class CurveFeed:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Callable[[Say], Backend]) -> None:
         self._backend, self._lock = backend, threading.Lock()
         self._read: _Read = {}
         self._job: Job[None] | None = None
 
-    def lines(self, spec: SweepSpec, trials: list[Trial], x: str, y: str) -> Data:
-        trials = [trial for trial in trials if trial.status.step is not None]
+    def lines(self, state: Snapshot, indexes: set[int], x: str, y: str) -> Data:
+        spec = state.sweep.spec
+        trials = [t for t in state.trials if t.spec.index in indexes and t.status.step is not None]
         with self._lock:
             stale, job = [trial for trial in trials if _is_stale(trial, self._read)], self._job
             rest = _REST_AFTER_ERROR_SECONDS if job and job.error else _REST_SECONDS
@@ -45,7 +46,7 @@ class CurveFeed:
             then, metrics, whole = read.get(trial.name, (trial, {}, True))
             name, values = axis_metric(x, spec, metrics), metrics.get(y, _NOTHING)
             if name is None and x == TIME:
-                line = by_even_time(values, then, then.status.seconds_run(datetime.now(UTC)))
+                line = by_even_time(values, then, then.status.seconds_run(state.time))
                 notes |= {"A trial that reports no time has its running time spread evenly over its steps."}
             else:
                 line = against(
@@ -66,8 +67,8 @@ class CurveFeed:
         return status | {"lines": lines, "notes": [*sorted(notes), *waits]}
 
     def _read_reports(self, spec: SweepSpec, trials: list[Trial], say: Say) -> None:
-        logs_first = not isinstance(self._backend, FolderBackend)
-        for trial, reports, whole in reports_of(self._backend, spec, trials, (), say, logs_first):
+        logs_first = not isinstance(backend := self._backend(say), FolderBackend)
+        for trial, reports, whole in reports_of(backend, spec, trials, (), say, logs_first):
             others = [each for each in self._read.items() if each[0] != trial.name]
             self._read = dict(others[-_KEPT_TRIALS:]) | {trial.name: (trial, _by_metric(reports), whole)}
 

@@ -9,7 +9,7 @@ from rlsweep.api.scoring import OBJECTIVE
 from rlsweep.api.trial import Trial
 from rlsweep.client.artifacts.pull import pull
 from rlsweep.server.background import Job, Say
-from rlsweep.server.sources import Source
+from rlsweep.server.sweep_feed import SweepFeed
 
 
 def checkpoints_of(trial: Trial) -> dict[str, str]:
@@ -23,14 +23,14 @@ def checkpoints_of(trial: Trial) -> dict[str, str]:
 
 
 class Download:
-    def __init__(self, source: Source, sweep_id: str, trial: Trial, path: str) -> None:
+    def __init__(self, sweep: SweepFeed, trial: Trial, path: str) -> None:
         if path not in checkpoints_of(trial):
             raise BadInput(f"{path} is no longer a checkpoint of {trial.name}; download its newer one")
         self._scratch = tempfile.TemporaryDirectory(prefix="rlsweep-", ignore_cleanup_errors=True)
 
         def pack(say: Say) -> Path:
             out = Path(self._scratch.name, f"{trial.name}-{Path(path).name}")
-            pull(source.backend(sweep_id, say).files, trial, path, out)
+            pull(sweep.backend(say).files, trial, path, out)
             packed = shutil.make_archive(str(out), "tar", out.parent, out.name)
             shutil.rmtree(out)
             return Path(packed)

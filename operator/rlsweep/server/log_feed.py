@@ -46,6 +46,7 @@ class LogFeed:
 
     def _follow(self) -> Iterator[bool]:
         readable, seen, listed_at = ReadableLog(self._sweep.state.sweep.spec), set[str](), None
+        backend = self._sweep.backend(lambda note: self._add(f"──── {printable(note)} ────"))
         with self._lock:
             self._epoch, self._count = uuid.uuid4().hex, 0
             self._lines.clear()
@@ -57,7 +58,7 @@ class LogFeed:
                 yield True
             # A trial is Running a moment before its log exists.
             if stage != listed_at or trial.status.phase == "Running":
-                for log in self._sweep.backend.logs(trial.name, self._sweep.state):
+                for log in backend.logs(trial.name, self._sweep.state):
                     if log.name in seen:
                         continue
                     if seen:

@@ -74,7 +74,7 @@ def add_api(app: Flask, source: Source, kept: Kept) -> None:
         sweep, path = feed(), request.args["path"]
         found = sweep.trial(trial_index())
         key = ("download", sweep.id, found.name, path, request.args["id"])
-        return kept.get(key, lambda: Download(source, sweep.id, found, path))
+        return kept.get(key, lambda: Download(sweep, found, path))
 
     @app.errorhandler(BadInput)
     def refuse(error: BadInput) -> tuple[Response, int]:
@@ -99,10 +99,8 @@ def add_api(app: Flask, source: Source, kept: Kept) -> None:
     @app.post("/api/curves")
     def curves() -> Response:
         sweep, asked = feed(), _body(_Curves)
-        state, wanted = sweep.state, set(asked.trials)
         curves = kept.get(("curves", sweep), lambda: CurveFeed(sweep.backend))
-        trials = [trial for trial in state.trials if trial.spec.index in wanted]
-        return _json(curves.lines(state.sweep.spec, trials, asked.x, asked.y))
+        return _json(curves.lines(sweep.state, set(asked.trials), asked.x, asked.y))
 
     @app.get("/api/trial")
     def trial() -> Response:
@@ -112,7 +110,7 @@ def add_api(app: Flask, source: Source, kept: Kept) -> None:
     @app.get("/api/log")
     def log() -> Response:
         sweep, index, raw = feed(), trial_index(), bool(request.args.get("raw"))
-        lines = kept.get(("log", sweep, index, raw), lambda: LogFeed(sweep, index, raw))
+        lines = kept.get(("log", sweep, sweep.trial(index).name, raw), lambda: LogFeed(sweep, index, raw))
         return _json(lines.changes(request.args.get("since", "")))
 
     @app.post("/api/checkpoint")

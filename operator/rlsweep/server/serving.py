@@ -6,10 +6,11 @@ import socket
 import threading
 import webbrowser
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from flask import Flask
-from waitress import create_server, wasyncore
+from waitress import wasyncore
+from waitress.server import create_server
 
 from rlsweep.api.loading import BadInput
 from rlsweep.client.kube_api import KubeApi
@@ -38,7 +39,7 @@ class UI:
         self.url, self._first_url = f"{address}?token={guard.token}", f"{address}?ticket={guard.ticket}"
         # It would warn whenever a page asks for several things at once.
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-        self._sockets: dict[int, wasyncore.dispatcher] = {}
+        self._sockets: dict[int, Any] = {}
         self._server = create_server(
             app, self._sockets, sockets=[listener], threads=_THREADS, max_request_body_size=_REQUEST_BYTES
         )

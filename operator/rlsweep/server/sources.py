@@ -9,7 +9,7 @@ from typing import Protocol
 from rlsweep.api.loading import BadInput
 from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.cluster import ClusterBackend, as_sweep, no_operator_warning
-from rlsweep.client.backends.folder import FolderBackend
+from rlsweep.client.backends.folder import FolderBackend, run_names
 from rlsweep.client.backends.watched import Watched
 from rlsweep.client.doctor.rights import allowed
 from rlsweep.client.kube_api import KubeApi
@@ -81,8 +81,7 @@ class ClusterSource:
 
 class FolderSource:
     def __init__(self, directory: Path) -> None:
-        if not directory.is_dir():
-            raise BadInput(f"{directory} is not a folder; use the same --dir as for rlsweep run")
+        run_names(directory)
         # The user may have named one run's own folder.
         own = RunFolder(directory, ".")
         self._only = [own.path.name] if own.exists else None
@@ -105,8 +104,7 @@ class FolderSource:
         return None if folder.is_writable else f"you may not write to {folder.path}"
 
     def _names(self) -> list[str]:
-        # Unlike Path.exists, a glob passes over a folder that the user may not read.
-        return self._only or sorted(file.parent.name for file in self._directory.glob("*/sweep.json"))
+        return self._only or run_names(self._directory)
 
     def _state(self, name: str) -> Snapshot | str:
         backend = FolderBackend(name, self._directory)

@@ -3,15 +3,15 @@
 import threading
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import datetime
 
 from rlsweep.api.loading import BadInput
 from rlsweep.api.trial import Trial
-from rlsweep.client.backends.base import Snapshot
+from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.cluster import NOT_RESPONDING
 from rlsweep.client.eta import time_left
 from rlsweep.server import actions
-from rlsweep.server.background import Follower, Job
+from rlsweep.server.background import Follower, Job, Say
 from rlsweep.server.sources import Source
 from rlsweep.web.importance import importance, judged
 from rlsweep.web.page_data import Data, overview, trial_row
@@ -34,13 +34,14 @@ def problem_of(follower: Follower) -> str | None:
 class SweepFeed:
     def __init__(self, source: Source, sweep_id: str) -> None:
         self._source, self.id = source, sweep_id
-        self.backend = source.backend(sweep_id, lambda _: None)
-        self._follower = Follower(lambda: self.backend.snapshots(eager=True))
+        backend = self.backend(lambda _: None)
+        self._follower = Follower(lambda: backend.snapshots(eager=True))
         self._lock = threading.Lock()
         # A page that got its version from another feed needs everything again.
         self._epoch, self._version, self._built = uuid.uuid4().hex, 0, 0.0
         self._shown: tuple[Snapshot, str | None] | None = None
         self._overview: Data = {}
+        self._rules: object = None
         # By index: the Trial, its row, and the version in which that last changed.
         self._rows: dict[int, tuple[Trial, Data, int]] = {}
         self._rights: Job[str | None] = Job(lambda _: source.why_read_only(sweep_id))
@@ -50,6 +51,9 @@ class SweepFeed:
 
     def close(self) -> None:
         self._follower.close()
+
+    def backend(self, say: Say) -> Backend:
+        return self._source.backend(self.id, say)
 
     @property
     def state(self) -> Snapshot:
@@ -68,9 +72,9 @@ class SweepFeed:
         if state is None:
             return {"problem": problem}
         problem = problem or (state.trouble if state.trouble == NOT_RESPONDING else None)
-        now = datetime.now(UTC)
         with self._lock:
-            self._build(self._follower.latest or state, now)
+            state = self._follower.latest or state
+            self._build(state, now := state.time)
             epoch, _, number = since.partition(".")
             seen = int(number) if epoch == self._epoch and number.isdecimal() else -1
             answer = {"version": f"{self._epoch}.{self._version}", "now": now.timestamp(), "problem": problem}
@@ -101,13 +105,11 @@ class SweepFeed:
         ticking = time.monotonic() - self._built > _CLOCK_SECONDS and state.sweep.status.trials.running
         if self._shown == (state, self._read_only) and not ticking:
             return
-        old = self._shown and (self._shown[0].sweep.spec, self._shown[0].sweep.status.ending, self._shown[1])
-        same_rules = old == (state.sweep.spec, state.sweep.status.ending, self._read_only)
-        self._version, self._built, self._shown = (
-            self._version + 1,
-            time.monotonic(),
-            (state, self._read_only),
-        )
+        # These bear on every row, even if its Trial has not changed.
+        rules = (state.sweep.spec, state.abandoned, self._read_only)
+        same_rules, self._rules = rules == self._rules, rules
+        self._shown, self._built = (state, self._read_only), time.monotonic()
+        self._version += 1
         rows = {}
         for trial in state.trials:
             known = self._rows.get(trial.spec.index) if same_rules else None

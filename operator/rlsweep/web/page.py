@@ -4,7 +4,7 @@ import base64
 import html
 import json
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -30,11 +30,11 @@ def scripts() -> dict[str, Path]:
     }
 
 
-def report_page(sweep: Sweep, trials: list[Trial]) -> str:
-    now = datetime.now(UTC)
+def report_page(sweep: Sweep, trials: list[Trial], now: datetime, abandoned: bool = False) -> str:
+    """`abandoned` says that the sweep is unfinished, and that nothing has run it since `now`."""
     data = {
         "now": now.timestamp(),
-        "sweep": overview(sweep, trials, now),
+        "sweep": overview(sweep, trials, now) | {"abandoned": abandoned},
         "trials": [trial_row(sweep.spec, trial, now) for trial in trials],
         "importance": importance(sweep.spec, trials),
     }

@@ -130,7 +130,8 @@ def _parameters(spec: SweepSpec, trials: list[Trial]) -> list[Data]:
     for parameter in spec.parameters:
         bounds = parameter.float_range or parameter.int_range
         logit = parameter.float_range and parameter.float_range.logit
-        scales[parameter.name] = bounds and ("logit" if logit else "log" if bounds.log else "linear")
+        scale = "logit" if logit else "log" if bounds and bounds.log else "linear"
+        scales[parameter.name] = scale if bounds else None
     names = dict.fromkeys([*scales, *(name for trial in trials for name in trial.spec.parameters)])
     return [{"name": name, "scale": scales.get(name)} for name in names]
 
@@ -153,19 +154,18 @@ def _leaves(config: Data, prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _leaderboard(spec: SweepSpec, trials: list[Trial]) -> list[Data]:
-    searched: dict[str, list[int]] = {}
-    for trial in trials:
-        if not trial.spec.confirmation:
-            searched.setdefault(trial.spec.group_key, []).append(trial.spec.index)
+    groups: dict[str, list[int]] = {}
+    for trial in [] if spec.search.pbt else trials:
+        groups.setdefault(trial.spec.group_key, []).append(trial.spec.index)
 
     def fields(row: Row) -> Data:
         own, result = [trial.spec.index for trial in row.trials], row.result
-        first = row.trials[0].spec
-        others = [] if spec.search.pbt or not first.confirmation else searched.get(first.group_key)
+        # Those of the search once it is confirmed, and until then its confirmations.
+        others = sorted({*groups.get(row.trials[0].spec.group_key, ())} - {*own})
         return {
             "state": row.state,
             "trials": own,
-            "searchTrials": others or None,
+            "otherTrials": others or None,
             "mean": result and result.value,
             "interval": result and result.interval and result.interval.to_dict(),
             "seeds": row.seeds,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
@@ -24,6 +25,13 @@ class Snapshot:
     trouble: str | None = None
     # The sweep is unfinished, and no process is running it.
     abandoned: bool = False
+    # If it is abandoned, when it was last stored. Its open attempts have not run since.
+    stored_at: datetime | None = None
+
+    @property
+    def time(self) -> datetime:
+        """Up to when its running trials count as running."""
+        return self.stored_at or datetime.now(UTC)
 
     def group_of(self, member: Trial) -> list[Trial]:
         """The trials of its configuration: its confirmations if it is one, and else those of the search."""

@@ -5,6 +5,7 @@ import functools
 import re
 import time
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from rlsweep.api.loading import BadInput
@@ -18,11 +19,15 @@ _POLL_SECONDS, _EAGER_SECONDS = 0.5, 0.2
 _LOG_NAME = re.compile(r"(.+-\d+?)(?:-a(\d+))?")
 
 
-def sweeps_in(directory: Path) -> list[Sweep]:
+def run_names(directory: Path) -> list[str]:
     if not directory.is_dir():
         raise BadInput(f"{directory} is not a folder; use the same --dir as for rlsweep run")
-    folders = [RunFolder(directory, path.name) for path in sorted(directory.iterdir())]
-    found = [(folder.path.name, folder.read_sweep()) for folder in folders if folder.exists]
+    # Unlike Path.exists, a glob passes over a folder that the user may not read.
+    return sorted(file.parent.name for file in directory.glob("*/sweep.json"))
+
+
+def sweeps_in(directory: Path) -> list[Sweep]:
+    found = [(name, RunFolder(directory, name).read_sweep()) for name in run_names(directory)]
     # Commands find a run by its folder's name, so use that name for a run that --fresh moved aside.
     for name, sweep in found:
         sweep.metadata.name = name
@@ -63,10 +68,10 @@ class FolderBackend:
     def state_of(self, sweep: Sweep, trials: list[Trial], running: bool) -> Snapshot:
         if (state := Snapshot(sweep, trials)).ended or running:
             return state
-        trouble = (
-            f"no rlsweep process is running this sweep; run its file again, or rlsweep run {self.folder.path}"
-        )
-        return Snapshot(sweep, trials, trouble, abandoned=True)
+        path = self.folder.path
+        trouble = f"no rlsweep process is running this sweep; resume it, or go on with: rlsweep run {path}"
+        stored_at = datetime.fromtimestamp((path / "sweep.json").stat().st_mtime, UTC)
+        return Snapshot(sweep, trials, trouble, abandoned=True, stored_at=stored_at)
 
     def logs(self, trial: str | None = None, state: Snapshot | None = None) -> list[Log]:
         found = []

@@ -28,12 +28,12 @@ def title(results: Results) -> str:
     return f"{by.metric} ({better} is better; scope {by.scope}, window {by.window})"
 
 
-def score_table(results: Results, corner: str = "") -> Table:
+def score_table(results: Results) -> Table:
     rows = [
         [entry.label, _seeds(entry.tasks), *(_cell(task.mean) for task in entry.tasks), _cell(entry.iqm)]
         for entry in results.entries
     ]
-    return [corner, "seeds", *results.tasks, "IQM"], rows
+    return ["", "seeds", *results.tasks, "IQM"], rows
 
 
 def improvement_table(results: Results) -> Table:

@@ -46,24 +46,29 @@ class Lists:
         while waiting:
             askers, waiting[:] = waiting[:_SWEEPS_PER_LIST], waiting[_SWEEPS_PER_LIST:]
             try:
-                await self._list(kind, namespace, {asker.uid: asker for asker in askers})
+                await self._list(kind, namespace, askers)
             except Exception as error:
                 for asker in askers:
                     if not asker.version.done():
                         asker.version.set_exception(error)
         del self._waiting[kind, namespace], self._serving[kind, namespace]
 
-    async def _list(self, kind: Kind, namespace: str, askers: dict[str, _Asker]) -> None:
-        def take(body: Object) -> None:
-            asker = askers[body["metadata"]["labels"][SWEEP_UID_LABEL]]
-            try:
-                if not asker.version.done():
-                    asker.take(body)
-            except Exception as error:
-                # One sweep's bad object must not fail the others.
-                asker.version.set_exception(error)
+    async def _list(self, kind: Kind, namespace: str, askers: list[_Asker]) -> None:
+        # A sweep may ask several times at once.
+        by_uid: dict[str, list[_Asker]] = {}
+        for asker in askers:
+            by_uid.setdefault(asker.uid, []).append(asker)
 
-        version = await self._kube.each(kind, namespace, f"{SWEEP_UID_LABEL} in ({','.join(askers)})", take)
-        for asker in askers.values():
+        def take(body: Object) -> None:
+            for asker in by_uid[body["metadata"]["labels"][SWEEP_UID_LABEL]]:
+                try:
+                    if not asker.version.done():
+                        asker.take(body)
+                except Exception as error:
+                    # One sweep's bad object must not fail the others.
+                    asker.version.set_exception(error)
+
+        version = await self._kube.each(kind, namespace, f"{SWEEP_UID_LABEL} in ({','.join(by_uid)})", take)
+        for asker in askers:
             if not asker.version.done():
                 asker.version.set_result(version)

@@ -15,7 +15,7 @@ from rlsweep.cluster.kube.resources import ApiError
 from rlsweep.cluster.workloads.multi_pod_manifest import MODULE
 from rlsweep.cluster.workloads.multi_pod_ranks import SIGTERM
 from rlsweep.cluster.workloads.views import PodView
-from rlsweep.metrics.lines import printable
+from rlsweep.metrics.lines import printable, printable_cause
 from rlsweep.metrics.log_clues import Clues, error_line, shortened
 from rlsweep.metrics.reports import parse_note
 from rlsweep.planning.attempts import Exit, exit_cause
@@ -83,8 +83,7 @@ def failure_of(pod: PodView, lines: list[tuple[datetime, str]], now: datetime) -
             texts.append(shortened(line.rstrip("\r").rpartition("\r")[2], _LINE_LENGTH))
             times.append(time)
         elif note.failure:
-            message = printable(note.failure.message[: limits.MESSAGE_LENGTH])
-            noted = time, Cause(reason=note.failure.reason[:63], message=message)
+            noted = time, printable_cause(note.failure.reason, note.failure.message)
     tail = _tail(texts)
     # Our own stop looks like a deadline.
     if ended.failure and not (pod.stopping and ended.failure.reason == reasons.TIMED_OUT):

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from rlsweep.api import limits, reasons
+from rlsweep.api import reasons
 from rlsweep.api.base import Cause
 from rlsweep.api.trial import Trial
 from rlsweep.cluster.workloads.base import Termination
 from rlsweep.cluster.workloads.shared_log import Exited, PodLog
-from rlsweep.metrics.lines import printable
+from rlsweep.metrics.lines import printable_cause
 
 # What a trainer image prints if it is from before trialsPerPod.
 _OLD_TRAINER = "rlsweep_trainer runs one trial of a Sweep"
@@ -15,10 +15,7 @@ _OLD_TRAINER = "rlsweep_trainer runs one trial of a Sweep"
 
 def own_ending(exit: Exited, pod: str) -> Termination:
     stopped = Cause(reason=reasons.INTERRUPTED, message=f"it was stopped in pod {pod}")
-    failure = exit.failure and Cause(
-        reason=printable(exit.failure.reason[:63]),
-        message=printable(exit.failure.message[: limits.MESSAGE_LENGTH]),
-    )
+    failure = exit.failure and printable_cause(exit.failure.reason, exit.failure.message)
     return Termination(
         code=exit.code,
         time=exit.time,

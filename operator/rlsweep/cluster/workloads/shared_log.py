@@ -97,7 +97,7 @@ class PodLog:
         self.exited: set[str] = set()
         # The supervisor's own last lines.
         self.tail: deque[str] = deque(maxlen=limits.LOG_TAIL_LINES)
-        self._last_words: str | None = None
+        self._termination_message: str | None = None
         self._task: asyncio.Task[None] | None = None
         self.follower: LogFollower
         self.done: bool
@@ -119,7 +119,7 @@ class PodLog:
 
     def finish(self, termination_message: str, at_once: bool) -> None:
         """The pod has ended. Its message repeats the last exits, in case the log cannot be read."""
-        self._last_words = termination_message
+        self._termination_message = termination_message
         self.follower.finish()
         if at_once and not self.done:
             self.close()
@@ -146,7 +146,7 @@ class PodLog:
         # The first line with that timestamp has been read. Of the others, the numbers tell.
         cursor = Cursor(stamp, 1 if stamp else 0)
         self.follower = LogFollower(self._kube, self._namespace, self._pod, cursor, self._sort, self._lost)
-        if self._last_words is not None:
+        if self._termination_message is not None:
             self.follower.finish()
         self._task = asyncio.create_task(self.follower.run())
         self._task.add_done_callback(self._ended)
@@ -198,7 +198,7 @@ class PodLog:
 
     def _end(self) -> None:
         self.done = True
-        for line in (self._last_words or "").encode().splitlines():
+        for line in (self._termination_message or "").encode().splitlines():
             if (parts := pod_protocol.split_line(line)) and parts[1] == pod_protocol.EXIT:
                 self._sort(line)
         for attempt in self.attempts.values():

@@ -64,7 +64,8 @@ class WaitCauses:
             modes = await self._access_modes(claim)
             if modes and "ReadWriteMany" not in modes:
                 who = "a trial's pods" if job.size > 1 else "trials"
-                cure = f"{who} cannot share the {modes[0]} claim {claim}; use ReadWriteMany or storage.uri"
+                instead = "use ReadWriteMany or, with rllib or trainable, storage.uri"
+                cure = f"{who} cannot share the {modes[0]} claim {claim}; {instead}"
                 return Cause(reason=reasons.CLAIM_NOT_SHARED, message=f"{cure}. {cause.message}")
         return cause
 

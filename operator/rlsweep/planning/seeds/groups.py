@@ -31,7 +31,7 @@ class Group:
 
     @property
     def failed_in_search(self) -> int:
-        return sum(trial.status.phase == "Failed" for trial in self.searched.values())
+        return sum(trial.status.failed_or_stopped for trial in self.searched.values())
 
 
 class Groups:

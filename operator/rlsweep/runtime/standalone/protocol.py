@@ -1,4 +1,4 @@
-"""What passes between rlsweep, the launcher and the hooks. They always come from the same release."""
+"""What passes between rlsweep, the launcher and the hooks."""
 
 from __future__ import annotations
 

@@ -8,6 +8,6 @@ const { sweep, trials, now, importance } = JSON.parse(document.getElementById("d
 const pages = pagesOfSweep(document.getElementById("page")),
   context = { model: modelOf(sweep, trials, now), importance };
 
-document.body.append(element("footer", { className: "note" }, `Written by rlsweep on ${clock(now)}.`));
+document.body.append(element("footer", { className: "note" }, `Written by rlsweep, as of ${clock(now)}.`));
 addEventListener("hashchange", () => pages.update(context, true));
 pages.update(context, true);

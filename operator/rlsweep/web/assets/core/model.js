@@ -86,13 +86,13 @@ export function modelOf(sweep, trials, now) {
   let rank = 0;
   const rows = sweep.leaderboard
     .map((row) => {
-      const [own, earlier] = [row.trials, row.searchTrials ?? []].map((indexes) =>
+      const [own, others] = [row.trials, row.otherTrials ?? []].map((indexes) =>
         indexes.map((index) => byIndex.get(index)),
       );
       const full = {
         ...row,
         trials: own,
-        all: [...own, ...earlier],
+        all: [...own, ...others],
         rank: row.mean === undefined ? undefined : ++rank,
       };
       for (const trial of full.all) rowOf.set(trial, full);

@@ -54,7 +54,7 @@ export function actionsOf(id) {
   async function take(action) {
     if (busy) return;
     busy = true;
-    tell(["Asking for it"]);
+    tell(["Sending the request"]);
     try {
       const { done, notes } = await call("action", { sweep: id }, action, 150_000);
       tell([done, ...notes], notes.length > 0);

@@ -117,7 +117,7 @@ export function compareScreen(root, sweeps) {
     comparison = null,
     text = "";
 
-  function question() {
+  function request() {
     const { metric: by, mode: better, x, y, reports } = Object.fromEntries(state());
     return {
       sweeps,
@@ -153,7 +153,7 @@ export function compareScreen(root, sweeps) {
       warnings.map((warning) => trouble(sentence(warning))),
       answer.pending
         ? note("Reading the sweeps… ", answer.notes.length > 0 && sentence(answer.notes.at(-1)))
-        : note(`As of ${clock(reading / 1000)}.`),
+        : answer.comparison && note(`As of ${clock(answer.comparison.readAt)}.`),
     );
     if (answer.pending || JSON.stringify(answer.comparison) === text) return;
     [comparison, text] = [answer.comparison, JSON.stringify(answer.comparison)];
@@ -185,7 +185,7 @@ export function compareScreen(root, sweeps) {
   );
   changed();
   return {
-    ask: () => call("comparison", {}, question()),
+    ask: () => call("comparison", {}, request()),
     take,
     isEmpty: () => false,
     frozen: true,

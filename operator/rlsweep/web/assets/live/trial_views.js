@@ -130,8 +130,11 @@ function detailViews(query) {
 
   return [
     { id: "checkpoints", title: "Checkpoints", width: 2, body: [files, status], update },
-    { id: "metrics", title: "Last metrics", width: 4, body: metrics, update: () => {} },
+    { id: "metrics", title: "Last metrics", body: metrics, update: () => {} },
   ];
 }
 
-export const liveTrialViews = (sweep, trial) => [logView({ sweep, trial }), ...detailViews({ sweep, trial })];
+export function liveTrialViews(sweep, trial) {
+  const [checkpoints, metrics] = detailViews({ sweep, trial });
+  return [checkpoints, logView({ sweep, trial }), metrics];
+}

@@ -216,6 +216,17 @@ export function curvesView(width) {
     return live && y.value && (!stored || whole.checked);
   }
 
+  // `answer` is the server's, if the curves come from there.
+  function whyEmpty({ model, live }, answer) {
+    if (answer?.unread && !answer.error) return "Reading the trials' reports…";
+    if (answer)
+      return `No selected trial has ${y.value} against ${x.selectedOptions[0].text}. Choose another metric or x-axis.`;
+    if (!live && !model.sweep.objective && y.value)
+      return "The report draws only the objective's curve. For other metrics, use rlsweep ui.";
+    const begun = model.trials.some((trial) => trial.start);
+    return `No trial has reported ${y.value || "a metric"} yet.${begun ? " A trial's log shows what it prints." : ""}`;
+  }
+
   async function update(context, redraw) {
     const { model, selection, live, trial: own } = context,
       fromServer = showControls(context),
@@ -273,14 +284,9 @@ export function curvesView(width) {
         .flat(),
     ];
     cover.hidden = lines.size > 0;
-    cover.textContent =
-      fromServer && (!answer || (answer.unread && !answer.error))
-        ? "Reading the trials' reports…"
-        : fromServer
-          ? `No selected trial has ${y.value} against ${x.selectedOptions[0].text}. Choose another metric or x-axis.`
-          : `No trial has reported ${y.value || "a metric"} yet.${model.trials.some((trial) => trial.start) ? " A trial's log shows what it prints." : ""}`;
+    cover.textContent = whyEmpty(context, fromServer && (answer ?? { unread: true }));
     // Only the parameters in which these groups differ, unless there is only one group.
-    const telling = model.varied.filter(
+    const differing = model.varied.filter(
       (field) =>
         groups.length === 1 ||
         new Set(groups.map((group) => field.text(field.read(group.trials[0])))).size > 1,
@@ -292,7 +298,7 @@ export function curvesView(width) {
           at,
           group.name,
           [
-            ...(own ? [] : settings(telling, group.trials[0])),
+            ...(own ? [] : settings(differing, group.trials[0])),
             ...(group.detail ? [`(${group.detail})`] : []),
           ],
           group.all && {

@@ -47,7 +47,7 @@ export function importanceView() {
       note(
         `A random forest explains ${percent(importance.explained)} of the variation in the ranks of held-out trials. `,
         weak ? "That is too little to rely on these bars." : "Each bar is one parameter's share of that.",
-        " It is fitted to all finished trials, whichever are selected.",
+        " It is fitted to the search's trials that succeeded or were pruned, whichever are selected.",
       ),
     );
   }

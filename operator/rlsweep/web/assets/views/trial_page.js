@@ -65,7 +65,7 @@ function failureView() {
   };
 }
 
-function attemptsView() {
+function attemptsView(width) {
   const body = element("div");
 
   function update({ model, trial }) {
@@ -93,13 +93,20 @@ function attemptsView() {
     );
   }
 
-  return { id: "attempts", title: "Attempts", body, update };
+  return { id: "attempts", title: "Attempts", width, body, update };
 }
 
 // `more` holds the views that only the live UI has.
 export function trialPage(index, more = []) {
   const top = element("header"),
-    cards = board([failureView(), aboutView(), curvesView(4), ...more, attemptsView(), configView()]);
+    cards = board([
+      failureView(),
+      aboutView(),
+      curvesView(4),
+      attemptsView(more.length ? 4 : 6),
+      ...more,
+      configView(),
+    ]);
 
   function update(context, byUser) {
     const { model, live } = context,
