@@ -32,8 +32,10 @@ def run(*command, input=None, check=True):
 
 
 @contextlib.contextmanager
-def kubectl_proxy():
-    with subprocess.Popen(["kubectl", "proxy", "--port=0"], stdout=subprocess.PIPE, text=True) as process:
+def kubectl_proxy(port=0):
+    with subprocess.Popen(
+        ["kubectl", "proxy", f"--port={port}"], stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield "http://" + process.stdout.readline().split()[-1]
         finally:

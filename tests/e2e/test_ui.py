@@ -1,12 +1,16 @@
 """`rlsweep ui` on the cluster, in Chromium, with the rights of an ordinary user."""
 
+import contextlib
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from browser import WIDE_SWEEP, chromium, lines, press, ui_process, watched_page
-from command_line import until
+from command_line import RLSWEEP, until
 from live_story import watch_and_steer
 from sweeps import SCORE, grid, python
+from tenant import kubectl_proxy
 
 COUNTER = """
 from ray.tune import Trainable
@@ -82,3 +86,28 @@ def test_the_bundled_trainers_curves_come_from_its_claim_once_its_pods_are_gone(
         readers = [each for each in tenant.events() if "rlsweep-reader" in each["involvedObject"]["name"]]
         assert bool(readers) == (not pods)
         tenant.kubectl("delete", "jobs", "--all")
+
+
+def test_a_lost_cluster_is_shown_and_what_happened_meanwhile_too(tenant, page, tmp_path):
+    tenant.submit(trainer=python("report(1, score=5)"), objective=SCORE, suspend=True, trialsPerPod=2)
+    with contextlib.ExitStack() as stack:
+        with kubectl_proxy() as address:
+            config = {
+                "clusters": [{"name": "c", "cluster": {"server": address}}],
+                "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+                "current-context": "c",
+            }
+            (tmp_path / "config").write_text(json.dumps(config))
+            url = stack.enter_context(ui_process(RLSWEEP, "ui", "-A", "--kubeconfig", tmp_path / "config"))
+            page.goto(url)
+            page.get_by_label("Find").fill(tenant.name)
+            page.get_by_role("link", name=f"{tenant.name}/test").click()
+            expect(page.locator("h1 .badge")).to_have_text("Suspended")
+        expect(page.locator("#banner")).to_contain_text("The cluster is not responding")
+        tenant.edit(suspend=False)
+        tenant.result()
+        with kubectl_proxy(int(address.rpartition(":")[2])):
+            expect(page.locator("#winner .score")).to_have_text("5")
+            expect(page.locator("#banner")).to_be_empty()
+            page.locator("#trials").get_by_role("link", name="0", exact=True).click()
+            expect(page.locator("#log pre")).to_contain_text("step 1  score=5")

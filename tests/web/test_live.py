@@ -65,7 +65,33 @@ def test_sweeps_are_compared_by_keyboard_with_the_figures_of_compare(page, runs)
         until(lambda: drawn(page, "#curves").locator(".plot").evaluate(means) == [[-1, -2, -3]] * 2)
         page.get_by_label("Score by").fill("scor")
         page.keyboard.press("Enter")
+        page.get_by_label("Mode").select_option("Max")
         expect(page.locator("header")).to_contain_text("did you mean score")
+
+
+def test_one_sweeps_configurations_are_compared_in_the_direction_of_its_objective(page, tmp_path):
+    parameters = grid(gamma=[0.9999, 0.99], x=[1, 2])
+    objective = {"metric": "score", "mode": "Min"}
+    sweep = rlsweep.define(
+        "min", trainer=python(SEEDED), parameters=parameters, objective=objective, parallelism=4
+    )
+    rlsweep.run(sweep, dir=tmp_path, code=tmp_path)
+    with rlsweep.ui(dir=tmp_path, browser=False) as ui:
+        page.goto(f"{ui.url}#compare=min&metric=score")
+        expect(page.locator("#scores")).to_contain_text("score (lower is better")
+        assert "gamma=0.9999 x=1" in page.inner_text("#scores")
+        page.get_by_label("Score by").fill("cost")
+        page.keyboard.press("Enter")
+        expect(page.locator("header")).to_contain_text("Is a higher cost better? Choose")
+
+        # Against a metric that falls, each seed is drawn in the order of its training.
+        page.goto(f"{ui.url}#sweep=min&x=cost")
+        until(lambda: [x for x, _ in lines(page).values()] == [[-1, -2, -3]] * 4)
+        # DataTables sorts a moment after the click, and an update may come in between.
+        page.locator("#trials th", has_text="gamma").evaluate(
+            "async head => { await head.click(); dispatchEvent(new Event('hashchange')) }"
+        )
+        until(lambda: "trialsSort=asc.gamma" in page.url, 10)
 
 
 def test_a_lost_connection_is_shown_and_recovers(page, runs, tmp_path):

@@ -18,6 +18,7 @@ from rlsweep.api.trial import Trial
 from rlsweep.local.run_folder import RunFolder
 from rlsweep.planning.best import best_results
 from rlsweep.planning.history import History
+from rlsweep.web.importance import importance
 from rlsweep.web.page_data import overview
 from sweeps import SCORE, grid
 
@@ -144,7 +145,9 @@ def test_a_drag_selects_exactly_its_trials_in_every_view(show):
     assert track(page, "epochs").locator("span").all_text_contents() == ["5", "10", "15", "20", "25"]
 
     drag_over(page, HIDDENS, "[64,64]")
-    assert listed(page) == [0, 4, 8, 9, 10] and column(page, HIDDENS, "#leaderboard") == ["[64,64]"] * 3
+    assert (
+        listed(page) == [0, 4, 8, 9, 10] and column(page, "fcnet_hiddens", "#leaderboard") == ["[64,64]"] * 3
+    )
     assert track(page, HIDDENS).locator(".brush").count() == 1
     assert page.inner_text(".chip") == "fcnet_hiddens: [64,64]"
     assert [y[-1] for _, y in lines(page).values()] == [0, 51]
@@ -184,6 +187,16 @@ def test_a_drag_selects_exactly_its_trials_in_every_view(show):
     page.keyboard.press("Escape")
     page.get_by_label("Select the configuration of trial 9").check()
     assert listed(page) == [4, 9, 10]
+    page.keyboard.press("Escape")
+    for section, mark, picked in (("#timeline", ".bars .point", 0), ("#scatter", ".points .point", 10)):
+        # The plot's own layer for the pointer lies over its marks.
+        drawn(page, section).locator(mark).first.hover(force=True)
+        expect(page.locator(f"{section} .hovertext")).to_contain_text(f"trial {picked}")
+        page.mouse.down()
+        page.mouse.up()
+        expect(page.locator("#selected")).to_have_text("1 of 11 trials selected")
+        assert listed(page) == [picked]
+        page.keyboard.press("Escape")
 
 
 def test_failures_are_grouped_by_cause_and_each_trial_shows_its_own(show):
@@ -217,6 +230,16 @@ def test_the_winners_card_follows_the_planner(show):
         "#winner"
     )
     assert page.locator("#config .pairs > div").all_text_contents() == ["gamma0.99999999", "model.depth3"]
+
+
+def test_importance_is_not_fooled_by_the_seeds_of_one_configuration():
+    rng = random.Random(0)
+    noise = [({name: rng.random() for name in "abc"}, rng.random()) for _ in range(20)]
+    trials = [
+        trial(at, point, score + rng.random() / 100, steps=1) for at, (point, score) in enumerate(noise * 4)
+    ]
+    spec = rlsweep.define("test", trainer={"command": ["true"]}, objective=SCORE, repeats=4).spec
+    assert importance(spec, trials)["explained"] < 0.3
 
 
 def test_a_killed_run_stops_using_time(show, page, tmp_path):
@@ -299,6 +322,8 @@ def test_tasks_and_failed_seeds_are_shown_with_the_winner(show):
     assert "Mean of 2 seeds on each of 2 tasks, 1 of them failed" in page.inner_text("#winner")
     cells = page.locator("#winner td").all_text_contents()
     assert cells[:6] == ["big", "600", "test-2", NASTY[:63], "1", "test-1"]
+    assert column(page, "big", "#leaderboard") == ["600"]
+    assert column(page, "Seeds per task", "#leaderboard") == ["2 (1 of 4 failed)"]
     assert [y[-1] for _, y in lines(page).values()] == [600]
     page.select_option("#curves-task", NASTY[:63])
     assert lines(page)["#1, trial 1"][1][-1] == 1

@@ -518,7 +518,7 @@ spec:
                       description: Why it ended, as one CamelCase word.
                       type: string
                     message:
-                      description: The start of the explanation, unless the trial succeeded.
+                      description: The explanation, shortened, unless the trial succeeded.
                       type: string
                   required:
                   - number

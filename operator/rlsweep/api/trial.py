@@ -173,7 +173,7 @@ class PastAttempt(Model):
     end_time: datetime = Field(description="When it ended.")
     node: str | None = Field(None, description="The node that its pod was given.")
     reason: str | None = Field(None, description="Why it ended, as one CamelCase word.")
-    message: str | None = Field(None, description="The start of the explanation, unless the trial succeeded.")
+    message: str | None = Field(None, description="The explanation, shortened, unless the trial succeeded.")
 
 
 class CurvePoint(Model):

@@ -41,12 +41,18 @@ def series_of(reports: Reports, metric: str) -> Series:
     return finite[:, 0], finite[:, 1]
 
 
-def against(y: Series, x: Series) -> Series | None:
-    """One metric against another, which may have been reported at different steps."""
+def against(y: Series, x: Series, by_step: bool = False) -> Series | None:
+    """One metric against another, which may have been reported at different steps.
+
+    With `by_step`, the points stay in the order of the training, so x may rise and fall.
+    """
     (steps, ys), (at, xs) = y, x
     if not len(at) or not (inside := (steps >= at[0]) & (steps <= at[-1])).any():
         return None
-    distinct, which = numpy.unique(numpy.interp(steps[inside], at, xs), return_inverse=True)
+    xs = numpy.interp(steps[inside], at, xs)
+    if by_step:
+        return xs, ys[inside]
+    distinct, which = numpy.unique(xs, return_inverse=True)
     return distinct, numpy.bincount(which, ys[inside]) / numpy.bincount(which)
 
 

@@ -21,7 +21,7 @@ from rlsweep.api.trial import (
     Verdict,
 )
 from rlsweep.api.values import to_json
-from rlsweep.metrics.log_clues import Clues, error_line
+from rlsweep.metrics.log_clues import Clues, error_line, shortened
 from rlsweep.metrics.progress import rewind
 from rlsweep.metrics.reader import OutputReader
 from rlsweep.metrics.reports import Summary
@@ -225,7 +225,7 @@ def _record_past(status: TrialStatus, attempt: Attempt, time: datetime) -> None:
         reason=cause.reason,
     )
     if cause.message and cause.phase != "Succeeded":
-        past.message = cause.message[: limits.PAST_MESSAGE_LENGTH]
+        past.message = shortened(cause.message, limits.PAST_MESSAGE_LENGTH)
     status.past_attempts = [*(status.past_attempts or ()), past][-limits.PAST_ATTEMPTS :]
 
 

@@ -6,10 +6,14 @@ from rlsweep.api.base import Input
 from rlsweep.api.loading import BadInput
 from rlsweep.client.compare import tables
 from rlsweep.client.compare.comparison import compare
-from rlsweep.client.handle import SweepHandle
+from rlsweep.client.compare.entries import configurations
+from rlsweep.client.handle import SweepHandle, backend_of
 from rlsweep.server.background import Say
 from rlsweep.server.sources import Source
 from rlsweep.web.page_data import Data
+
+_TOP = 5
+_LABEL_LENGTH = 40
 
 
 class Compared(Input):
@@ -25,8 +29,13 @@ class Compared(Input):
 
 def comparison_data(source: Source, asked: Compared, say: Say) -> Data:
     sweeps = [SweepHandle(source.backend(each, say), say) for each in asked.sweeps]
-    labels = asked.sweeps if asked.sweeps[1:] else ()
-    compared = compare(*sweeps, labels=labels, metric=asked.metric, mode=asked.mode, say=say)
+    try:
+        labels = asked.sweeps if sweeps[1:] else _short_labels(sweeps[0]) if sweeps else ()
+        compared = compare(*sweeps, labels=labels, top=_TOP, metric=asked.metric, mode=asked.mode, say=say)
+    except BadInput as error:
+        # The page has controls in place of these flags.
+        message = str(error).replace("--metric and --mode", "Score by")
+        raise BadInput(message.replace("Add --mode max or --mode min", "Choose beside Score by")) from None
     try:
         x, y = compared.axes(asked.x, asked.y)
         curves = {"x": x, "y": y, "curves": list(map(vars, compared.curves(x, y, asked.smooth)))}
@@ -44,3 +53,10 @@ def comparison_data(source: Source, asked: Compared, say: Say) -> Data:
         "warnings": results.warnings,
         "notes": results.notes,
     }
+
+
+def _short_labels(sweep: SweepHandle) -> list[str]:
+    """Their ranks, if their parameters are too long to serve as labels."""
+    entries = configurations(backend_of(sweep), _TOP)
+    too_long = any(len(entry.label) > _LABEL_LENGTH for entry in entries)
+    return [f"#{rank}" for rank in range(1, len(entries) + 1)] if too_long else []

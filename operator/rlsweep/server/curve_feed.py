@@ -11,7 +11,16 @@ from rlsweep.api.trial import Trial
 from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.folder import FolderBackend
 from rlsweep.client.history import Reports, reports_of
-from rlsweep.client.series import STEP, TIME, Series, against, axis_metric, by_even_time, series_of
+from rlsweep.client.series import (
+    METRICS_FOR,
+    STEP,
+    TIME,
+    Series,
+    against,
+    axis_metric,
+    by_even_time,
+    series_of,
+)
 from rlsweep.server.background import Job, Say
 from rlsweep.web.page_data import Data
 
@@ -49,9 +58,8 @@ class CurveFeed:
                 line = by_even_time(values, then, then.status.seconds_run(state.time))
                 notes |= {"A trial that reports no time has its running time spread evenly over its steps."}
             else:
-                line = against(
-                    values, (values[0],) * 2 if name == STEP else metrics.get(name or "", _NOTHING)
-                )
+                along = (values[0], values[0]) if name == STEP else metrics.get(name or "", _NOTHING)
+                line = against(values, along, by_step=x not in METRICS_FOR)
             if line is not None:
                 lines[trial.spec.index] = [each.tolist() for each in line]
             if not whole and then.status.ended:

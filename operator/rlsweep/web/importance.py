@@ -1,13 +1,14 @@
 """Parameter importance: how much worse a random forest fits when each parameter is shuffled."""
 
 import bisect
+from statistics import fmean
 from typing import Any
 
 from rlsweep.api.sweep import SweepSpec
 from rlsweep.api.trial import Trial
 from rlsweep.api.values import to_json
 
-FEWEST_TRIALS = 8
+_FEWEST_CONFIGURATIONS = 8
 _TREES = 60
 _SHUFFLES = 3
 
@@ -23,11 +24,17 @@ def judged(trials: list[Trial]) -> list[Trial]:
 
 
 def importance(spec: SweepSpec, trials: list[Trial]) -> dict[str, Any] | None:
-    trials = judged(trials)
-    names = dict.fromkeys(name for trial in trials for name in trial.spec.parameters)
-    columns = {name: column for name in names if len(set(column := _order_of(name, trials))) > 1}
-    ranks = _ranks(spec, trials)
-    if len(ranks) < FEWEST_TRIALS or not columns or len(set(ranks)) < 2:
+    # A configuration is one row, or the forest would be tested on other seeds of those that it has seen.
+    groups: dict[str, list[tuple[Trial, float]]] = {}
+    for task in spec.task_names:
+        own = [trial for trial in judged(trials) if trial.spec.task == task]
+        for trial, rank in zip(own, _ranks(spec, own), strict=True):
+            groups.setdefault(trial.spec.group_key, []).append((trial, rank))
+    firsts = [seeds[0][0] for seeds in groups.values()]
+    ranks = [fmean(rank for _, rank in seeds) for seeds in groups.values()]
+    names = dict.fromkeys(name for trial in firsts for name in trial.spec.parameters)
+    columns = {name: column for name in names if len(set(column := _order_of(name, firsts))) > 1}
+    if len(ranks) < _FEWEST_CONFIGURATIONS or not columns or len(set(ranks)) < 2:
         return None
     import numpy
     from sklearn.ensemble import RandomForestRegressor
@@ -44,7 +51,7 @@ def importance(spec: SweepSpec, trials: list[Trial]) -> dict[str, Any] | None:
     shares = {name: float(loss / (losses.sum() or 1)) for name, loss in zip(columns, losses, strict=True)}
     return {
         "shares": sorted(shares.items(), key=lambda entry: -entry[1]),
-        # Measured on the trials that each tree did not see, so it shows how reliable the shares are.
+        # Measured on the rows that each tree did not see, so it shows how reliable the shares are.
         "explained": max(float(forest.oob_score_), 0),
     }
 

@@ -168,6 +168,7 @@ def _leaderboard(spec: SweepSpec, trials: list[Trial]) -> list[Data]:
             "otherTrials": others or None,
             "mean": result and result.value,
             "interval": result and result.interval and result.interval.to_dict(),
+            "tasks": {task.name: task.value for task in result.tasks} if result and result.tasks else None,
             "seeds": row.seeds,
             "failedSeeds": row.failed_seeds or None,
             "searchMean": row.search_mean,

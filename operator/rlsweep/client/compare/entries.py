@@ -1,5 +1,6 @@
 """Chooses what to compare: the trials of each sweep's winner, or those of one sweep's best configurations."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -105,12 +106,10 @@ def _winner(backend: Backend, state: Snapshot) -> Entry:
 
 def _label(parameters: dict[str, Any], digits: int) -> str:
     def shown(value: Any) -> str:
-        return (
-            f"{value:.{digits}g}"
-            if isinstance(value, float)
-            else value
-            if isinstance(value, str)
-            else to_json(value)
-        )
+        if not isinstance(value, float):
+            return value if isinstance(value, str) else to_json(value)
+        # The leading nines of 0.9995 do not count as digits.
+        nines = int(-math.log10(1 - abs(value))) if 0.9 < abs(value) < 1 else 0
+        return f"{value:.{min(digits + nines, 17)}g}"
 
     return " ".join(f"{name}={shown(value)}" for name, value in parameters.items())

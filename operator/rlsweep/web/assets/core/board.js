@@ -33,12 +33,12 @@ addEventListener("resize", redrawAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redrawAll);
 
 // A view has an `id`, a `title`, a `width` out of 6, its `body`, and `update(context, redraw)`. It may have `controls`
-// and `shown(context)`. A `slow` one is drawn after the others, and after its first time only while it is in sight.
+// and `shown(context)`. A `slow` one is drawn after the others, and seldom while it is out of sight.
 export function board(views) {
   const cards = views.map((view) => ({
     view,
     stale: false,
-    drawn: false,
+    unseenRestsUntil: 0,
     restsUntil: 0,
     node: element(
       "section",
@@ -58,6 +58,7 @@ export function board(views) {
     cards.map((card) => card.node),
   );
   let context = null,
+    timer = null,
     working = false;
 
   const inSight = ({ node: card }) =>
@@ -76,10 +77,14 @@ export function board(views) {
       for (;;) {
         await painted();
         await pointerReleased();
-        const due = cards.filter(
-          (card) => node.isConnected && card.stale && !card.node.hidden && (!card.drawn || inSight(card)),
-        );
-        if (!due.length) break;
+        const stale = cards.filter((card) => node.isConnected && card.stale && !card.node.hidden);
+        const due = stale.filter((card) => card.unseenRestsUntil <= Date.now() || inSight(card));
+        clearTimeout(timer);
+        if (!due.length) {
+          if (stale.length)
+            timer = setTimeout(work, Math.min(...stale.map((card) => card.unseenRestsUntil)) - Date.now());
+          break;
+        }
         const ready = due.filter((card) => card.restsUntil <= Date.now()),
           card = ready.find(inSight) ?? ready[0],
           start = Date.now();
@@ -90,10 +95,9 @@ export function board(views) {
         card.stale = false;
         await card.view.update(context, () => redraw(card));
         // A large plot must leave the browser time for the user.
-        Object.assign(card, {
-          drawn: true,
-          restsUntil: card.stale ? 0 : Date.now() + 2 * (Date.now() - start),
-        });
+        const took = Date.now() - start;
+        card.restsUntil = card.stale ? 0 : Date.now() + 2 * took;
+        card.unseenRestsUntil = Date.now() + 1000 + 30 * took;
       }
     } finally {
       working = false;

@@ -53,14 +53,16 @@ function equality(field, text) {
         : value === text;
   }
   const plain = unquoted(text),
-    word = plain.toLowerCase();
+    word = plain.toLowerCase().replace(/^none$/, "null");
+  if (word === field.missing) return (value) => value === undefined || value === plain;
   let key = null;
   try {
     key = plain === text ? keyOf(JSON.parse(/^(true|false|null)$/.test(word) ? word : text)) : null;
   } catch {
     if (/^[[{]/.test(text)) key = text.replaceAll(" ", "");
   }
-  const sameText = (value) => value === plain || (field.id.startsWith("@") && value.toLowerCase() === word);
+  const sameText = (value) =>
+    value === plain || (field.id.startsWith("@") && value.toLowerCase() === plain.toLowerCase());
   // A list of words may be written without their quotes.
   return (value) =>
     typeof value === "string"
@@ -68,16 +70,16 @@ function equality(field, text) {
       : value !== undefined && [keyOf(value), keyOf(value).replaceAll('"', "")].includes(key);
 }
 
-function comparison(field, operator, text) {
+function comparison(field, operator, [text, ...others]) {
   if (!text) throw new FilterError(`Give a value after ${field.name}${operator}.`);
   if (operator in ORDERS) {
-    if (!NUMBER.test(text))
+    if (!NUMBER.test(text) || others.length)
       throw new FilterError(`${operator} needs a number, such as ${field.name}${operator}1e-3.`);
     return (trial) =>
       typeof field.read(trial) === "number" && ORDERS[operator](tidy(field.read(trial)), tidy(Number(text)));
   }
-  const equals = equality(field, text);
-  return (trial) => equals(field.read(trial)) !== (operator === "!=");
+  const equalities = [text, ...others].map((each) => equality(field, each));
+  return (trial) => equalities.some((equals) => equals(field.read(trial))) !== (operator === "!=");
 }
 
 function search(text) {
@@ -106,9 +108,14 @@ export function parseFilter(text, fields) {
   const tests = [];
   for (let rest = text; (rest = rest.replace(/^[\s,]+/, ""));) {
     const [head = "", name, operator] = rest.match(COMPARISON) ?? [];
-    const value = valueAt(rest.slice(head.length));
-    tests.push(head ? comparison(fieldNamed(name, fields), operator, value) : search(value));
-    rest = rest.slice(head.length + value.length);
+    const values = [valueAt(rest.slice(head.length))];
+    rest = rest.slice(head.length + values[0].length);
+    // As in algo=sac,ppo, unless a new term follows the comma.
+    while (head && /^,[^\s,]/.test(rest) && !COMPARISON.test(rest.slice(1))) {
+      values.push(valueAt(rest.slice(1)));
+      rest = rest.slice(1 + values.at(-1).length);
+    }
+    tests.push(head ? comparison(fieldNamed(name, fields), operator, values) : search(values[0]));
   }
   return tests.length ? (trial) => tests.every((test) => test(trial)) : null;
 }

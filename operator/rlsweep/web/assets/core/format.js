@@ -28,7 +28,7 @@ function digitsFor(number, digits) {
 // A parameter's value. A short number is exact. A rounded one keeps its trailing zeros, so 0.9000 is not 0.9.
 export function shown(value, digits = 4) {
   if (typeof value !== "number")
-    return value === undefined ? "" : typeof value === "string" ? value : keyOf(value);
+    return value === undefined ? "" : typeof value === "string" && value.trim() ? value : keyOf(value);
   const clean = tidy(value);
   const exact = Number.isInteger(clean) || Number(clean.toPrecision(Math.max(6, digits))) === clean;
   return exact ? written(clean) : written(value, digitsFor(value, digits));
@@ -58,8 +58,13 @@ export function clock(seconds) {
 }
 
 // The SDK's messages start in lower case, and some start with a name that must stay as it is.
-export const sentence = (text) =>
-  `${text.replace(/^(the|you|there|this|no|nothing|cannot|each|it) /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+export function sentence(text) {
+  const opened = text.replace(
+    /^(the|you|there|this|no|nothing|cannot|each|it|is) /,
+    (word) => word[0].toUpperCase() + word.slice(1),
+  );
+  return /[.?!]$/.test(text) ? opened : `${opened}.`;
+}
 
 export function cut(text, longest) {
   const half = Math.floor((longest - 1) / 2);

@@ -1,4 +1,4 @@
-// Arithmetic on lines. A line is a pair of arrays: its x values in ascending order, and its y values.
+// Arithmetic on lines. A line is a pair of arrays: its x values, and its y values.
 
 const MOST_POINTS = 200;
 
@@ -33,16 +33,14 @@ export function band(lines) {
   const shared = [...new Set(lines.flatMap(([xs]) => xs))]
     .filter((x) => x >= first && x <= last)
     .sort((a, b) => a - b);
-  const [x] = lines.length > 1 && shared.length ? thinned([shared], MOST_POINTS) : [shared];
+  const [x] = thinned([shared], MOST_POINTS);
   const columns = lines.map((line) => sampled(line, x)),
     across = (reduce) => x.map((_, at) => reduce(columns.map((ys) => ys[at])));
   const part = (line, keep) => line.map((values) => values.filter((_, at) => keep(line[0], at)));
-  const rest = x.length
-    ? lines.flatMap((line) => [
-        part(line, (xs, at) => xs[0] < first && !(xs[at - 1] >= first)),
-        part(line, (xs, at) => xs.at(-1) > last && !(xs[at + 1] <= last)),
-      ])
-    : lines;
+  const rest = lines.flatMap((line) => [
+    part(line, (xs, at) => xs[0] < first && !(xs[at - 1] >= first)),
+    part(line, (xs, at) => xs.at(-1) > last && !(xs[at + 1] <= last)),
+  ]);
   return {
     x,
     rest: rest.filter(([xs]) => xs.length),
@@ -50,4 +48,14 @@ export function band(lines) {
     low: across((ys) => Math.min(...ys)),
     high: across((ys) => Math.max(...ys)),
   };
+}
+
+// Whether they have a mean: x rises along each, and there is a range that they all cover.
+export function canBand(lines) {
+  const rising = lines.every(([xs]) => xs.every((x, at) => at === 0 || x > xs[at - 1]));
+  return (
+    lines.length > 1 &&
+    rising &&
+    Math.max(...lines.map(([xs]) => xs[0])) <= Math.min(...lines.map(([xs]) => xs.at(-1)))
+  );
 }

@@ -35,11 +35,13 @@ function parameterField({ name, scale }, trials) {
 }
 
 // For a configuration that the planner has not ranked, since it still runs or was cut short.
-function scoreSoFar(trials, sign) {
+function scoreSoFar(trials, sign, tasks) {
   const scored = trials.filter((trial) => !gaveNoScore(trial) && trial.value !== undefined);
-  if (!scored.length) return undefined;
+  const byTask = [...Map.groupBy(scored, (trial) => trial.task).values()];
+  if (byTask.length < Math.max(tasks.length, 1)) return undefined;
+  const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
   return {
-    value: (sign * scored.reduce((sum, trial) => sum + trial.merit, 0)) / scored.length,
+    value: sign * mean(byTask.map((seeds) => mean(seeds.map((trial) => trial.merit)))),
     step: Math.min(...scored.map((trial) => trial.step)),
   };
 }
@@ -96,7 +98,7 @@ export function modelOf(sweep, trials, now) {
         rank: row.mean === undefined ? undefined : ++rank,
       };
       for (const trial of full.all) rowOf.set(trial, full);
-      return full.rank ? full : Object.assign(full, { soFar: scoreSoFar(own, sign) });
+      return full.rank ? full : Object.assign(full, { soFar: scoreSoFar(own, sign, sweep.tasks) });
     })
     .sort((a, b) =>
       a.rank || b.rank ? (a.rank ?? Infinity) - (b.rank ?? Infinity) : unrankedOrder(a, b, sign),

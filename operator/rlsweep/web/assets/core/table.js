@@ -30,7 +30,7 @@ export function dataTable(key, { noun, pageLength, rowClass = () => "" }) {
     const heads = columns.map((column) =>
       element(
         "th",
-        { scope: "col", style: `min-width: ${Math.min(column.title.length / 2, 13) + 4}ch` },
+        { scope: "col", style: `min-width: ${Math.min(column.title.length / 2, 13) + 2}ch` },
         breakable(column.title),
       ),
     );
@@ -68,16 +68,19 @@ export function dataTable(key, { noun, pageLength, rowClass = () => "" }) {
           purpose === "display" ? element("span", {}, columns[at].cell(row)) : [columns[at].value?.(row)],
       })),
     });
-    table.on("draw", () => {
-      if (quiet) return;
-      const [at, direction] = table.order()[0];
-      // Later, since DataTables is still drawing.
-      const chosen = {
-        [`${key}Sort`]: `${direction}.${columns[at].id}`,
-        [`${key}Page`]: table.page() || null,
-      };
-      queueMicrotask(() => change(chosen));
-    });
+    table.on("draw", () => quiet || keepChoice());
+  }
+
+  function keepChoice() {
+    const [at, direction] = table.order()[0];
+    const chosen = { [`${key}Sort`]: `${direction}.${columns[at].id}`, [`${key}Page`]: table.page() || null };
+    // Later, since DataTables may still be drawing.
+    queueMicrotask(() => change(chosen));
+  }
+
+  // DataTables draws a moment after a click on a heading, and an update in between would put the old order back.
+  for (const name of ["click", "keypress"]) {
+    node.addEventListener(name, ({ target }) => target.closest(".dt-orderable-asc") && keepChoice());
   }
 
   function update(newColumns, rows, defaultSort) {

@@ -98,15 +98,15 @@ export function compareScreen(root, sweeps) {
       note(notes.join(" ")),
     ]),
     comparedCurves(),
-    tableView("improvement", "Probability of improvement", 3, ({ improvements }) =>
+    tableView("improvement", "Probability of improvement", 2, ({ improvements }) =>
       improvements[1].length ? plainTable(...improvements) : empty("There is only one entry."),
     ),
-    tableView("parameters", "Parameters", 3, parametersTable),
+    tableView("parameters", "Parameters", 4, parametersTable),
   ]);
   const metric = element("input", {
     type: "text",
     placeholder: "the objective's metric",
-    onchange: () => change({ metric: metric.value.trim(), mode: mode.value }),
+    onchange: () => change({ metric: metric.value.trim(), mode: null }),
   });
   const mode = element("select", { onchange: () => change({ mode: mode.value }) });
   const status = element("div"),
@@ -122,7 +122,7 @@ export function compareScreen(root, sweeps) {
     return {
       sweeps,
       metric: by,
-      mode: by && (better ?? "Max"),
+      mode: by && better,
       x,
       y,
       smooth: parseInt(reports) || 1,
@@ -135,10 +135,11 @@ export function compareScreen(root, sweeps) {
     setOptions(
       mode,
       [
+        ["", "as in the objective"],
         ["Max", "higher is better"],
         ["Min", "lower is better"],
       ],
-      state().get("mode") ?? "Max",
+      state().get("mode") ?? "",
     );
     mode.hidden = !metric.value;
     if (comparison) cards.update(comparison, true);

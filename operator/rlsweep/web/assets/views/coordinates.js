@@ -172,7 +172,8 @@ export function coordinatesView() {
     fill(
       remark,
       note(
-        "Drag along an axis to select the trials in that range. A stronger blue is a better score. The best trial is orange, and failed trials are red.",
+        "Drag along an axis to select the trials in that range. Failed trials are red.",
+        model.sweep.objective && " The best trial is orange, and a stronger blue is a better score.",
       ),
     );
   }

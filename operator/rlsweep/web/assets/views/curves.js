@@ -2,7 +2,7 @@
 import { remote } from "core/board";
 import { element, fill, labelled, note, setOptions, trouble } from "core/dom";
 import { counted, cut, sentence } from "core/format";
-import { band, smoothed, thinned } from "core/lines";
+import { band, canBand, smoothed, thinned } from "core/lines";
 import { bestFirst, gaveNoScore, rowName, settings } from "core/model";
 import { colour, draw, hoverText, plotText, resetZoomButton, SERIES, seriesColour, shapeOf } from "core/plot";
 import { togglePicked } from "core/selection";
@@ -84,7 +84,7 @@ function groupTraces(group, at, lineOf, together) {
   const tint = seriesColour(at),
     width = at ? 1.8 : 3,
     whole = group.trials.filter((trial) => !gaveNoScore(trial));
-  if (!together || group.apart || whole.length < 2) {
+  if (!together || group.apart || !canBand(whole.map(lineOf))) {
     group.detail = group.trials.length > 1 ? counted(group.trials.length, "seed") : null;
     return group.trials.flatMap((trial) =>
       bandTraces(
@@ -97,6 +97,7 @@ function groupTraces(group, at, lineOf, together) {
   }
   const { rest, ...mean } = band(whole.map(lineOf)),
     left = group.trials.filter(gaveNoScore);
+  group.dotted = rest.length + left.length > 0;
   group.detail = `mean of ${counted(whole.length, "seed")}${left.length ? `, without ${left.length} that failed or stopped` : ""}`;
   return [
     ...[...rest, ...left.map(lineOf)].map(([x, y]) => ({
@@ -309,9 +310,11 @@ export function curvesView(width) {
         ),
       ),
     );
+    if (groups.some((group) => group.dotted))
+      remarks.unshift("A dotted line is a seed where the mean leaves it out.");
     if (groups.some((group) => group.detail?.startsWith("mean")))
       remarks.unshift("A band runs from the lowest seed to the highest.");
-    if (rest.length) remarks.unshift(`The thin lines are ${counted(rest.length, "other trial")}.`);
+    if (rest.length) remarks.unshift(`Grey shows ${counted(rest.length, "other trial")}.`);
     if (own && lines.size && !lines.has(own)) remarks.unshift("This trial has no curve.");
     fill(notes, answer?.error && trouble(sentence(answer.error)), note(remarks.join(" ")));
     const steps = x.value === "step" && [...lines.values()].every(([xs]) => xs.at(-1) <= 8) && { dtick: 1 };

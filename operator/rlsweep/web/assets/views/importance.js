@@ -22,7 +22,7 @@ export function importanceView() {
           : empty(
               pending
                 ? "Fitting a model…"
-                : "This needs at least 8 finished trials with different parameters and different scores.",
+                : "This needs at least 8 finished configurations with different scores.",
             ),
       );
     }
@@ -45,7 +45,7 @@ export function importanceView() {
           ),
       ),
       note(
-        `A random forest explains ${percent(importance.explained)} of the variation in the ranks of held-out trials. `,
+        `A random forest explains ${percent(importance.explained)} of the variation in the ranks of held-out configurations. `,
         weak ? "That is too little to rely on these bars." : "Each bar is one parameter's share of that.",
         " It is fitted to the search's trials that succeeded or were pruned, whichever are selected.",
       ),

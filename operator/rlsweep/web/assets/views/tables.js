@@ -97,13 +97,27 @@ export function leaderboardView() {
       seeded &&
         column(
           "@seeds",
-          "Seeds",
+          model.sweep.tasks.length ? "Seeds per task" : "Seeds",
           (row) => row.seeds,
           (seeds, row) => [
             seeds,
-            row.failedSeeds && element("span", { className: "Failed" }, ` (${row.failedSeeds} failed)`),
+            row.failedSeeds &&
+              element(
+                "span",
+                { className: "Failed" },
+                ` (${row.failedSeeds} of ${row.trials.length} failed)`,
+              ),
           ],
         ),
+      ...model.sweep.tasks.map((task) =>
+        column(
+          `@on ${task}`,
+          task,
+          (row) => row.tasks?.[task],
+          (value) => figure(value),
+          "number",
+        ),
+      ),
       some("searchMean") &&
         column(
           "@search",
@@ -119,7 +133,10 @@ export function leaderboardView() {
         (row) => row.trials[0].index,
         (_, row) => links(row),
       ),
-      ...parameterColumns(model.varied, (row) => row.trials[0]),
+      ...parameterColumns(
+        model.varied.map((field) => ({ ...field, name: field.short })),
+        (row) => row.trials[0],
+      ),
     ];
     table.update(
       columns.filter(Boolean),

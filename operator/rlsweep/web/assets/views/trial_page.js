@@ -47,18 +47,20 @@ function aboutView() {
 }
 
 function failureView() {
-  const body = element("div");
-  const update = ({ trial }) =>
+  const title = element("span"),
+    body = element("div");
+  const update = ({ trial }) => {
+    fill(title, trial.phase === "Failed" ? "Failure" : "The last lines of an earlier attempt, which failed");
     fill(
       body,
-      trial.phase === "Failed"
-        ? element("p", {}, element("b", { className: "Failed" }, trial.reason), `: ${trial.message ?? ""}`)
-        : note("These are the last lines of an earlier attempt, which failed."),
+      trial.phase === "Failed" &&
+        element("p", {}, element("b", { className: "Failed" }, trial.reason), `: ${trial.message ?? ""}`),
       logTail(trial),
     );
+  };
   return {
     id: "failure",
-    title: "Failure",
+    title,
     body,
     update,
     shown: ({ trial }) => trial.phase === "Failed" || trial.logTail,

@@ -125,7 +125,12 @@ export function winnerView() {
       over = ["Succeeded", "Failed"].includes(phase);
     fill(title, over ? "Winner" : "Best so far");
     if (!objective)
-      return fill(body, empty("The Sweep has no objective. Set spec.objective to rank its trials."));
+      return fill(
+        body,
+        empty(
+          "The Sweep has no objective. To rank its trials by a metric, run rlsweep best with --metric and --mode.",
+        ),
+      );
     if (!best)
       return fill(
         body,
