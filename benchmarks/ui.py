@@ -192,6 +192,7 @@ def one_round(browser: Browser, place: Place) -> dict[str, float]:
         time.sleep(3)
 
         listed, waits = lists(), []
+        assert listed or "--dir" in options, "the API server's count of lists was not found"
         for _ in range(TIMED_CHANGES):
             time.sleep(random.random())
             # It becomes the first row of the table, or leaves it.
