@@ -43,7 +43,7 @@ def add_page(app: Flask, token: str) -> None:
     @app.get("/scripts/<path:name>.js")
     def script(name: str) -> Response:
         content = (scripts.get(name) or abort(404)).read_bytes()
-        # With this hint, Chrome compiles Plotly on another thread, which halves the time for which it blocks.
+        # With this hint, Chrome compiles Plotly on another thread, so it blocks the page less.
         hint = b"//# allFunctionsCalledOnLoad\n" * (name == "plotly")
         return Response(
             hint + content, mimetype="text/javascript", headers={"Cache-Control": "max-age=86400"}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from rlsweep.api.loading import BadInput
+from rlsweep.api.sweep import Sweep
 from rlsweep.client.backends.base import Backend, Snapshot
 from rlsweep.client.backends.cluster import ClusterBackend, as_sweep, no_operator_warning
 from rlsweep.client.backends.folder import FolderBackend, run_names
@@ -49,9 +50,7 @@ class ClusterSource:
             for _ in sweeps.catch_up():
                 pass
             yield {
-                key: each
-                if isinstance(each, str)
-                else Snapshot(each.sweep, [], no_operator_warning(each.sweep))
+                key: each if isinstance(each, str) else Snapshot(each, [], no_operator_warning(each))
                 for key, each in sweeps.items
             }
 
@@ -70,17 +69,18 @@ class ClusterSource:
         where = f"in namespace {backend.kube.namespace}"
         return f"you may not patch Sweeps {where}; ask an admin for the role edit there"
 
-    def _parse(self, body: Object) -> tuple[str, Snapshot | str]:
+    def _parse(self, body: Object) -> tuple[str, Sweep | str]:
         meta = body["metadata"]
         key = f"{meta['namespace']}/{meta['name']}" if self._everywhere else meta["name"]
         try:
-            return key, Snapshot(as_sweep(body), [])
+            return key, as_sweep(body)
         except BadInput as error:
             return key, str(error)
 
 
 class FolderSource:
     def __init__(self, directory: Path) -> None:
+        # This refuses what is not a folder, before the server starts.
         run_names(directory)
         # The user may have named one run's own folder.
         own = RunFolder(directory, ".")

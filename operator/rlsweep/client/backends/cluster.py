@@ -65,7 +65,11 @@ class ClusterBackend:
             if any(stored["spec"].get(name) != value for name, value in fields.items()):
                 raise BadInput("this cluster's rlsweep cannot stop or retry single trials; upgrade its chart")
 
-        retry_on_conflict(edit)
+        if steering.stop or steering.retry:
+            retry_on_conflict(edit)
+        else:
+            # It depends on nothing that is stored, so it needs no read and cannot conflict with the operator.
+            self._call("PATCH", {"spec": steering.fields({})})
 
     def delete(self, files: bool = False) -> str | None:
         # The Sweep is not parsed, so that an invalid one can still be deleted.

@@ -5,7 +5,7 @@ import { clock, counted, sentence, shown } from "core/format";
 import { draw, plotText, resetZoomButton, SERIES, seriesColour } from "core/plot";
 import { change, state } from "core/state";
 import { call } from "live/api";
-import { axisTitle, bandTraces, legendEntry, named, X_AXES } from "views/curves";
+import { axisTitle, bandTraces, curveMenus, legendEntry, named, X_AXES } from "views/curves";
 
 function tableView(id, title, width, content) {
   const body = element("div");
@@ -21,10 +21,7 @@ function parametersTable({ entries }) {
 }
 
 function comparedCurves() {
-  const choose = (key) => (event) => change({ [key]: event.target.value, curvesX: null, curvesY: null });
-  const [y, x, task] = ["y", "x", "task"].map((key) =>
-    element("select", { id: `curves-${key}`, onchange: choose(key) }),
-  );
+  const [y, x, task] = curveMenus();
   const smooth = element("input", {
     type: "number",
     min: 1,

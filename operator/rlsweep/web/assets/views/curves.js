@@ -149,11 +149,18 @@ function crowd(model, trials, lineOf, tint) {
   };
 }
 
-export function curvesView(width) {
-  const rescaled = (key) => (event) => change({ [key]: event.target.value, curvesX: null, curvesY: null });
-  const [y, x, task] = ["y", "x", "task"].map((key) =>
-    element("select", { id: `curves-${key}`, onchange: rescaled(key) }),
+// The menus for the metric, the x-axis and the task. Each changes the scales, so it ends any zoom.
+export function curveMenus() {
+  return ["y", "x", "task"].map((key) =>
+    element("select", {
+      id: `curves-${key}`,
+      onchange: (event) => change({ [key]: event.target.value, curvesX: null, curvesY: null }),
+    }),
   );
+}
+
+export function curvesView(width) {
+  const [y, x, task] = curveMenus();
   const smooth = element("input", {
     type: "range",
     min: 0,
